@@ -32,6 +32,9 @@ CLOUDS = {
     ).astype("f4"),
     "curve": lambda rng, n, d: np.cumsum(rng.uniform(0.5, 1, size=(n, d)), 0),
     "integers": lambda rng, n, d: rng.integers(1, 4, size=(n, d)).astype("u1"),
+    "one-hot": lambda rng, n, d: np.eye(d + 1, d, dtype="f4")[rng.integers(d, size=n)],
+    "dead rows": lambda rng, n, d: np.where(rng.random((n, 1)) < 0.3, 0.5, rng.normal(size=(n, d))),
+    "lattice": lambda rng, n, d: 0.1 * rng.integers(1, 9, size=(n, d)),
 }
 
 MATRICES = {

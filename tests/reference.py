@@ -2,6 +2,7 @@
 
 import warnings
 from fractions import Fraction
+from itertools import pairwise
 
 import numpy as np
 from scipy.optimize import linear_sum_assignment
@@ -34,11 +35,34 @@ def rescaled(d):
     return d / (positive_quantile(d, 0.9) or 1)
 
 
+def snapped(values):
+    """Values that differ only by rounding become equal."""
+    order = np.argsort(values)
+    result = np.array(values, float)
+    for before, k in pairwise(order.tolist()):
+        if values[k] <= values[before] * (1 + 1e-12):
+            result[k] = result[before]
+    return result
+
+
+def place(row):
+    z = (row + 1) * 0x9E3779B97F4A7C15 % 2**64
+    z = (z ^ z >> 30) * 0xBF58476D1CE4E5B9 % 2**64
+    z = (z ^ z >> 27) * 0x94D049BB133111EB % 2**64
+    return (z ^ z >> 31) >> 2
+
+
+def shortest_first(d, i, j):
+    """Among equal distances, the pair whose places are nearer comes first."""
+    places = np.array([place(row) for row in range(len(d))])
+    return np.lexsort((np.abs(places[i] - places[j]), snapped(d[i, j])))
+
+
 def tree(d):
-    """Kruskal's algorithm, as a list of (weight, i, j). Among equal weights the lower pair wins."""
+    """Kruskal's algorithm, as a list of (weight, i, j)."""
     i, j = np.triu_indices(len(d), 1)
     component, edges = np.arange(len(d)), []
-    for k in np.argsort(d[i, j], kind="stable").tolist():
+    for k in shortest_first(d, i, j).tolist():
         if component[i[k]] != component[j[k]]:
             component[component == component[i[k]]] = component[j[k]]
             edges.append((d[i[k], j[k]], int(i[k]), int(j[k])))
@@ -77,12 +101,14 @@ def lite_bars(a, b):
     return np.reshape(bars, (-1, 2))
 
 
-def nts(a, b):
-    def spearman(x, y):
-        if len(x) < 2 or np.ptp(x) == 0 or np.ptp(y) == 0:
-            return None
-        return np.corrcoef(rankdata(x), rankdata(y))[0, 1]
+def spearman(x, y):
+    x, y = snapped(x), snapped(y)
+    if len(x) < 2 or np.ptp(x) == 0 or np.ptp(y) == 0:
+        return None
+    return np.corrcoef(rankdata(x), rankdata(y))[0, 1]
 
+
+def nts(a, b):
     core = tuple(np.array(sorted({(i, j) for _, i, j in tree(a) + tree(b)}), int).reshape(-1, 2).T)
     return {
         "nts_e": spearman(a[core], b[core]),

@@ -3,15 +3,17 @@
 import csv
 import json
 import shutil
+from functools import partial
 from pathlib import Path
 from xml.etree import ElementTree
 
+import h5py
 import numpy as np
 import pytest
 from conftest import ROOT, SCHEMA
 
 import topocli
-from topocli.cli.commands import COMMANDS
+from topocli.api.command import COMMANDS
 
 HOSTILE = ["=cmd|' /c calc'!A0", "[bold]$x^$<b>&", "tab\there\x1b[2J", "plain"]
 
@@ -39,8 +41,13 @@ def test_formats_agree(cli, model):
     assert np.load("r.npy").tolist() == result["scores"]["cka"]
     header, _, second, *_ = csv.reader(Path("r.csv").read_text().splitlines())
     assert (header, second) == (
-        ["row", "column", "score", "value"],
-        ["layer_1", "layer_2", "cka", repr(result["scores"]["cka"][0][1])],
+        ["row", "column", "score", "value", "chance", "adjusted"],
+        [
+            "layer_1",
+            "layer_2",
+            "cka",
+            *(repr(result[part]["cka"][0][1]) for part in ("scores", "chance", "adjusted")),
+        ],
     )
     assert cli("layers m.npz -s cka --format csv").out == Path("r.csv").read_text()
 
@@ -98,9 +105,7 @@ def test_users_names_stay_text(cli, xy):
     assert "\x1b" not in table
     for suffix in ("svg", "png", "pdf"):
         assert cli(f"heatmap r.json -o p.{suffix}").code == 0
-    assert {HOSTILE[1], "a   (× undefined)".replace("a ", "array ")} <= set(
-        ElementTree.parse("p.svg").getroot().itertext()
-    )
+    assert {HOSTILE[1], "array"} <= set(ElementTree.parse("p.svg").getroot().itertext())
     assert cli("check r.json --min cka=0.5 --junit j.xml").code == 1
     assert any(
         HOSTILE[1] in case.get("name") for case in ElementTree.parse("j.xml").iter("testcase")
@@ -155,6 +160,93 @@ def test_help_has_an_example_that_runs(cli, xy, name):
     assert [cli(example).code for example in COMMANDS[name].examples] == [0] * len(
         COMMANDS[name].examples
     )
+
+
+INPUTS = {  # for each file that is read, a command that reads it
+    "x.npy": "x.npy", "like.json": "x.npy --like like.json", "g_0.npy": "x.npy {names} 'g_*.npy'",
+    "names.csv": "x.npy {names} names.csv", "mask.npy": "tokens.npy --pool mean --mask mask.npy",
+    "beside/attention_mask.npy": "beside/tokens.npy --pool mean", "beside/ids.npy": "beside/x.npy",
+    "linked.npy": "linked.h5",
+}  # fmt: skip
+
+
+@pytest.mark.parametrize("victim", INPUTS)
+@pytest.mark.parametrize(
+    "command", ["pldiv {}", "srtd {} y.npy", "dsk {} y.npy -s dsk", "layers {} y.npy -s cka"]
+)
+def test_no_output_replaces_any_input(cli, xy, command, victim):
+    x, name = xy[0], command.split()[0]
+    Path("beside").mkdir()
+    for path in ("tokens", "beside/tokens"):
+        np.save(path, np.stack([x, x**2], 1))
+    for path in ("mask", "beside/attention_mask"):
+        np.save(path, np.ones((60, 2), int))
+    for path in ("g_0", "beside/ids"):
+        np.save(path, np.arange(60))
+    np.save("beside/x", x)
+    Path("names.csv").write_text("p\nq\n" * 30)
+    topocli.pldiv(x, output="like.json")
+    with h5py.File("linked.npy", "w") as target, h5py.File("linked.h5", "w") as file:
+        target["x"], file["x"] = x, h5py.ExternalLink("linked.npy", "x")
+    sources = INPUTS[victim].format(names="--groups" if name == "pldiv" else "--ids")
+    before = Path(victim).read_bytes()
+    for key, option in COMMANDS[name].options.items():
+        if Path(victim).suffix in getattr(option, "suffixes", ()):
+            ran = cli(f"{command.format(sources)} --{key.replace('_', '-')} {victim}")
+            assert (ran.code, Path(victim).read_bytes()) == (2, before)
+            assert "overwritten" in ran.err or (name == "dsk" and "--ids" in sources)
+
+
+@pytest.mark.parametrize(
+    "line",
+    [
+        "check r.json --baseline old.json -o old.json", "check r.json --min cka=0 -o r.json",
+        "cluster r.json -k 2 -o r.json", "segment r.json -k 2 --labels l.csv -o l.csv",
+    ],
+)  # fmt: skip
+def test_no_output_replaces_a_stored_result(refused, model, line):
+    for name in ("r.json", "old.json"):
+        topocli.layers("m.npz", output=name)
+    Path("l.csv").write_text("a\na\nb\nb\n")
+    refused(line, "overwritten")
+
+
+@pytest.mark.parametrize("value", [3, "x", [], [[]], {}, None, [None], {"a": "b"}, -1.5])
+def test_no_edit_of_a_result_is_a_crash(cli, model, value):
+    cli("pldiv m.npz -s vendi -o good.json")
+    good = json.loads(Path("good.json").read_text())
+    for key in good:
+        for edit in (
+            [value, *({**good[key], k: value} for k in good[key])]
+            if isinstance(good[key], dict)
+            else [value]
+        ):
+            Path("r.json").write_text(json.dumps(good | {key: edit}))
+            for line in (
+                "check r.json --baseline good.json",
+                "heatmap r.json",
+                "pldiv m.npz --like r.json",
+            ):
+                assert cli(line).code in (0, 1, 2)
+
+
+def test_check_sees_a_derived_value_move(cli, xy):
+    for name, call in (
+        ("bandwidth", partial(topocli.pldiv, score="vendi")),
+        ("range", lambda x, **o: topocli.dsk(x, x[:30], **o)),
+    ):
+        call(xy[0], output="old.json")
+        call(10 * xy[0], output="new.json")
+        ran = cli("check new.json --baseline old.json")
+        assert (ran.code, name in ran.err) == (1, True)
+
+
+def test_like_carries_the_choice_of_layers_and_clamps_rounding(cli, model):
+    cli("layers m.npz --exclude layer_2 -o old.json")
+    assert cli("layers m.npz --like old.json").result["rows"] == ["layer_1", "layer_10", "layer_11"]
+    p, q = np.array([[0.0, 1], [0.213, 0.547]]), np.array([[0.137, 0.719]])
+    old = topocli.dsk(p, q)
+    assert topocli.dsk(p * (1 + 1e-7), q, like=old).scores == pytest.approx(old.scores, abs=1e-3)
 
 
 def test_like_reuses_settings_and_derived_values(cli, model):

@@ -10,8 +10,8 @@ from scipy.cluster.hierarchy import cut_tree, linkage
 from scipy.spatial.distance import pdist, squareform
 
 import topocli
+from topocli.core import grouping
 from topocli.core.curve import encode
-from topocli.measures import grouping
 
 ALL = "dsk,w_gamma,w2"
 
@@ -154,3 +154,14 @@ def test_average_linkage_against_scipy(k):
     assert (
         grouping.clusters(reference.distances(x), k, "average", 1.0, 0).tolist() == wanted.tolist()
     )
+
+
+@pytest.mark.parametrize("huge", [1e16, float(np.finfo("f4").max)])
+def test_a_huge_death_stands_for_infinity(huge):
+    def pair(end):
+        return np.array([[0, end], [0.2, 0.9], [0.1, 0.3]]), np.array([[0, end], [0.4, 0.5]])
+
+    found = topocli.dsk(*pair(huge))
+    assert found.scores == topocli.dsk(*pair(np.inf)).scores
+    assert "stand for infinity" in found.notes[0]
+    assert topocli.dsk(*pair(huge), range=(0, huge)).scores["dsk"] < 1e-4

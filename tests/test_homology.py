@@ -126,3 +126,22 @@ def test_max_edge_ends_every_bar_but_one():
     for dim, bars in enumerate(reference.rips(reference.distances(x), 2)):
         cut = np.where(np.isinf(bars), np.inf, np.minimum(bars, 1.4))
         reference.assert_same_bars(bars_of(result, dim), cut)
+
+
+@pytest.mark.parametrize("kind", CLOUDS)
+def test_edges_in_many_chunks(monkeypatch, kind):
+    monkeypatch.setattr(homology, "_CHUNK", 3)
+    assert_matches_cone(cloud(kind, 36, 3), cloud(kind, 36, 2, 1), "euclidean")
+
+
+def test_a_child_that_starts_slowly_gets_the_whole_matrix(monkeypatch):
+    monkeypatch.setattr(higher, "_INSTANT", 0)
+    d = matrix("non-metric", 200).astype("f4")  # more than a pipe holds
+    (found,) = higher.higher_diagrams(d, 2, 0.12)
+    assert np.array_equal(found, higher._ripser(d, 2, 0.12)[0])
+
+
+def test_a_child_that_fails_is_no_size_limit(monkeypatch):
+    monkeypatch.setattr(higher, "_INSTANT", 0)
+    with pytest.raises(RuntimeError, match="reshape"):
+        higher.higher_diagrams(np.ones((5, 2), "f4"), 2, 1.0)

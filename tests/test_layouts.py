@@ -330,7 +330,7 @@ def test_python_objects(xy):
     )
     assert '"standardize": false' in found.to_json()
     assert found.scores["nts_e"] == wanted["nts_e"]
-    with pytest.raises(topocli.InputError, match="--range"):
+    with pytest.raises(topocli.InputError, match="range needs"):
         topocli.dsk(x, y, range=3)
     with pytest.raises(TypeError, match="metrics"):
         topocli.nts(x, y, metrics="cosine")

@@ -192,3 +192,28 @@ def test_debiased_cka_with_a_far_outlier(factor):
 
     wanted = hsic(k, m) / (hsic(k, k) * hsic(m, m)) ** 0.5
     assert topocli.cka(x, y).scores["cka_debiased"] == pytest.approx(wanted, abs=1e-5)
+
+
+@pytest.mark.parametrize("metric", ["euclidean", "cosine", "correlation"])
+def test_a_binary_code_matches_its_permuted_columns(metric):
+    rng = np.random.default_rng(0)
+    code = 0.1 * (rng.random((400, 64)).argsort(1) < 8)
+    found = topocli.nts(code, code[:, rng.permutation(64)], metric=metric)
+    assert found.scores == {"nts_e": 1, "nts_m": 1}
+
+
+def test_tied_rows_leave_nts_nearly_free_of_their_order():
+    rng = np.random.default_rng(0)
+    x = rng.normal(size=(1200, 16))
+    a, b = x * (rng.random((1200, 1)) > 0.31), x + 0.5 * rng.normal(size=x.shape)
+    orders = [rng.permutation(1200) for _ in range(8)]
+    assert np.std([topocli.nts(a[k], b[k], permutations=0).scores["nts_e"] for k in orders]) < 0.04
+
+
+@pytest.mark.parametrize("scale", [1e3, 1e5, 1e6])
+def test_debiased_cka_of_distances_beside_a_far_outlier(scale):
+    x, y = cloud("gaussian", 120), cloud("gaussian", 120)[:, :5]
+    x[7] *= scale
+    wanted = topocli.cka(x, y, score="cka_debiased").scores
+    found = topocli.cka(reference.distances(x), y, score="cka_debiased").scores
+    assert found == pytest.approx(wanted, abs=1e-5)

@@ -148,3 +148,15 @@ def test_commands_import_only_what_they_use(xy, line, heavy):
     )
     assert done.returncode == 0
     assert heavy not in {row.rpartition("|")[2].strip() for row in done.stderr.splitlines()}
+
+
+def test_a_closed_or_full_stream_is_no_crash(xy):
+    assert (
+        run(
+            "cka x.npy y.npy", stdout=None, stderr=subprocess.PIPE, preexec_fn=lambda: os.close(1)
+        ).returncode
+        == 2
+    )
+    with Path("/dev/full").open("w") as full:
+        for line, code in (("cka x.npy y.npy --max-dim 2", 0), ("cka x.npy absent.npy", 2)):
+            assert run(line, stdout=subprocess.PIPE, stderr=full).returncode == code

@@ -158,7 +158,7 @@ def test_a_data_frame_reads_as_its_csv_would():
     wanted, order = topocli.pldiv(X).scores, np.random.default_rng(0).permutation(300)
     for frame in (NAMED.assign(label=DIGITS), NAMED.assign(word=WORDS), NAMED.convert_dtypes()):
         assert topocli.pldiv(frame).scores == wanted
-    with pytest.raises(topocli.InputError, match="--align ids"):
+    with pytest.raises(topocli.InputError, match='align="ids"'):
         topocli.nts(NAMED, NAMED.iloc[order])
     assert topocli.nts(NAMED, NAMED.iloc[order], align="ids").scores["nts_e"] == 1
     first, second = (NAMED.assign(sample_id=np.arange(300) + start) for start in (0, 1))

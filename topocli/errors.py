@@ -7,3 +7,11 @@ class InputError(ValueError):
 
 class LimitError(InputError):
     """A job that would not fit in memory or would not finish."""
+
+
+class TopocliWarning(UserWarning):
+    """A note on a result. The library issues each one as a warning too."""
+
+
+class Undefined(Exception):
+    """A score has no value. Its arguments are what it has none for, and why."""

@@ -10,30 +10,29 @@ from pathlib import Path
 from topocli.errors import InputError
 
 _UNITS = "KMGT"
+_CGROUPS, _MEMBERSHIP = Path("/sys/fs/cgroup"), Path("/proc/self/cgroup")
 
 
-def _cgroup_values(name: str, controller: str, old_name: str) -> Iterator[list[str]]:
-    """The words of a control-group file, for this process's group and each one above it."""
-    root, membership = Path("/sys/fs/cgroup"), Path("/proc/self/cgroup")
-    for line in membership.read_text().splitlines() if membership.exists() else ():
+def _cgroup_limits(controller: str, *names: str) -> Iterator[list[int]]:
+    """The numbers in some control-group files, for this process's group and each one above it."""
+    for line in _MEMBERSHIP.read_text().splitlines() if _MEMBERSHIP.exists() else ():
         _, controllers, group = line.split(":", 2)
         if controllers and controller not in controllers.split(","):
             continue
-        base = root / controller if controllers else root
-        relative = Path(group.lstrip("/"))
+        base, relative = _CGROUPS / (controllers and controller), Path(group.lstrip("/"))
         for folder in (relative, *relative.parents):
-            file = base / folder / (old_name if controllers else name)
-            if os.access(file, os.R_OK):
-                yield file.read_text().split()
+            files = [base / folder / name for name in names]
+            if all(os.access(file, os.R_OK) for file in files):
+                words = [word for file in files for word in file.read_text().split()]
+                if all(map(str.isdigit, words)):  # no limit reads max or −1
+                    yield list(map(int, words))
 
 
 @cache
 def _cpu_quota() -> float:
-    quotas = [math.inf]
-    for quota, *period in _cgroup_values("cpu.max", "cpu", "cpu.cfs_quota_us"):
-        if quota.isdigit():
-            quotas.append(int(quota) / int(period[0] if period else 100_000))
-    return min(quotas)
+    versions = ["cpu.max"], ["cpu.cfs_quota_us", "cpu.cfs_period_us"]
+    found = (limit for names in versions for limit in _cgroup_limits("cpu", *names))
+    return min((quota / period for quota, period in found), default=math.inf)
 
 
 def available_threads() -> int:
@@ -47,9 +46,8 @@ def available_memory() -> int:
     import resource
 
     limits = [os.sysconf("SC_PAGE_SIZE") * os.sysconf("SC_PHYS_PAGES")]
-    for (limit,) in _cgroup_values("memory.max", "memory", "memory.limit_in_bytes"):
-        if limit.isdigit():
-            limits.append(int(limit))
+    for name in ("memory.max", "memory.high", "memory.limit_in_bytes"):
+        limits += [limit for (limit,) in _cgroup_limits("memory", name)]
     if (address_space := resource.getrlimit(resource.RLIMIT_AS)[0]) > 0:
         limits.append(address_space)
     return int(0.8 * min(limits))

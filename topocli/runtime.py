@@ -1,11 +1,12 @@
-"""What a running job shares: its threads, its progress display and its cancellation."""
+"""What a running job shares: its threads, its progress display, its notes and its cancellation."""
 
 from __future__ import annotations
 
+import sys
 import threading
 from collections.abc import Callable, Iterable, Iterator
-from contextlib import AbstractContextManager, contextmanager
-from contextvars import ContextVar
+from contextlib import contextmanager
+from contextvars import ContextVar, copy_context
 from dataclasses import dataclass, field, replace
 from functools import cache
 from typing import Any, TypeVar
@@ -39,6 +40,8 @@ class Runtime:
     threads: int = 1
     observer: Observer = field(default_factory=Observer)
     cancelled: threading.Event = field(default_factory=threading.Event)
+    notes: list[str] = field(default_factory=list)
+    in_shell: bool = False  # messages then name flags, and the command line prints the notes
 
 
 _runtime: ContextVar[Runtime] = ContextVar("runtime", default=Runtime())  # noqa: B039
@@ -52,6 +55,16 @@ def configured(**changes: Any) -> Iterator[None]:
         yield
     finally:
         _runtime.reset(token)
+
+
+def note(message: str) -> None:
+    """Add a line to the result's notes."""
+    current().notes.append(message)
+
+
+def stop_if_cancelled() -> None:
+    if current().cancelled.is_set():
+        raise Cancelled
 
 
 @contextmanager
@@ -69,16 +82,43 @@ def stage(title: str, total: float) -> Iterator[Advance]:
 
 
 @cache
-def _blas() -> Any:
-    import numpy  # noqa: F401  (the controller finds only libraries that are loaded)
+def _pools(*loaded: bool) -> list[Any]:
+    """The thread pools of the libraries loaded so far. SciPy and scikit-learn bring their own."""
     from threadpoolctl import ThreadpoolController
 
-    return ThreadpoolController().select(user_api="blas")
+    return list(ThreadpoolController().select(user_api="blas").lib_controllers)
 
 
-def blas_threads(count: int) -> AbstractContextManager[object]:
-    limiter: AbstractContextManager[object] = _blas().limit(limits=count)
-    return limiter
+_limits: list[int] = []  # in force, in any thread
+_sizes: dict[str, tuple[Any, int]] = {}  # each pool and the host's size for it, meanwhile
+_limiting = threading.Lock()
+
+
+def _resize_pools() -> None:
+    import numpy  # noqa: F401
+
+    for pool in _pools("scipy.linalg._fblas" in sys.modules, "scipy.special" in sys.modules):
+        if pool.filepath not in _sizes:
+            _sizes[pool.filepath] = pool, pool.num_threads
+    for pool, size in _sizes.values():
+        pool.set_num_threads(min(_limits, default=size))
+    if not _limits:
+        _sizes.clear()
+
+
+@contextmanager
+def blas_threads(count: int | None = None) -> Iterator[None]:
+    """Hold BLAS to the job's threads. The pools belong to the process, so calls share them."""
+    count = count or current().threads
+    with _limiting:
+        _limits.append(count)
+        _resize_pools()
+    try:
+        yield
+    finally:
+        with _limiting:
+            _limits.remove(count)
+            _resize_pools()
 
 
 def parallel_map(
@@ -108,7 +148,9 @@ def parallel_map(
             if inner.cancelled.is_set():
                 return
 
-    workers = [threading.Thread(target=work, daemon=True) for _ in range(count)]
+    workers = [
+        threading.Thread(target=copy_context().run, args=[work], daemon=True) for _ in range(count)
+    ]
     with blas_threads(1):
         try:
             for worker in workers:

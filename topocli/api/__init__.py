@@ -1,1 +1,1 @@
-"""The public functions. Each reads its sources, measures them and returns a Result."""
+"""The public functions, and what each call goes through."""

@@ -1,111 +1,76 @@
-"""The Typer application: parse, call the function, print."""
+"""The Typer application, built from the declarations of the public functions."""
 
 import inspect
-import sys
-from collections.abc import Callable
-from contextlib import ExitStack
-from typing import Annotated, Any, get_args
+from collections.abc import Callable, Sequence
+from typing import Annotated, Any
 
 import typer
 
 import topocli
-from topocli import runtime
-from topocli.cli.commands import COMMANDS, Command
-from topocli.cli.progress import Announcer, Bars, say
-from topocli.errors import InputError
+from topocli import scores
+from topocli.api.command import COMMANDS, describe
+from topocli.cli import printing
+from topocli.options.kinds import Choice, Option, Switch, flag
+from topocli.options.parsed import Command
 
-_MOST_LINES = 10
-
-cleanup = ExitStack()  # what must be undone even if a signal ends the process
-
-
-def _call(name: str, options: dict[str, Any], quiet: bool) -> Any:
-    observer = runtime.Observer() if quiet else Bars() if sys.stderr.isatty() else Announcer()
-    with cleanup, runtime.configured(observer=observer):
-        if isinstance(observer, Bars):
-            cleanup.callback(observer.close)
-        return getattr(topocli, name)(*options.pop("sources", ()), **options)
+_FORMAT = Choice(
+    "table|json|csv", "For standard output. Default: a table on a terminal, else JSON.",
+    panel="Output",
+)  # fmt: skip
+_QUIET = Switch("", "No progress and no notes.", short="-q", panel="Output")
 
 
-def _print(result: Any, format: str, fit: bool) -> None:
-    if format == "table":
-        from rich.console import Console
+def _option(name: str, option: Option, help: str, words: Sequence[str]) -> Any:
+    def complete(incomplete: str) -> list[str]:
+        return [word for word in words if word.startswith(incomplete)]
 
-        from topocli.report.terminal import show
+    long, metavar = flag(name), option.metavar
+    if isinstance(option, Switch) and option.negatable:
+        long += f"/--no-{long[2:]}"
+    if isinstance(option, Choice):
+        words = metavar.split("|")
+        metavar, help = "NAME", f"{', '.join(words[:-1])} or {words[-1]}. {help}"
+    declared = typer.Option(
+        *filter(None, (option.short, long)), metavar=metavar or " ", help=help, show_default=False,
+        rich_help_panel=option.panel, autocompletion=complete if words else None,
+    )  # fmt: skip
+    return Annotated[option.typed | None, declared]
 
-        console = Console(highlight=False, width=None if sys.stdout.isatty() else 160)
-        with console.capture() as captured:  # Rich itself would exit 1 on a closed pipe
-            show(result, console, fit)
-        sys.stdout.buffer.write(captured.get().encode(sys.stdout.encoding, "replace"))
-    else:
-        from topocli.report.tables import write_result
 
-        write_result(result, sys.stdout.buffer, f".{format}")
-    sys.stdout.flush()
+def _function(command: Command, wanted: bool) -> Callable[..., None]:
+    """A function whose signature is the command's flags, as Typer wants it."""
+    public = getattr(topocli, command.name)
+    own = inspect.signature(public).parameters
+    starred = [name for name, p in own.items() if p.kind is p.VAR_POSITIONAL]
 
+    def function(format: str | None = None, quiet: bool | None = None, **flags: Any) -> None:
+        given = {name: value for name, value in flags.items() if value not in (None, [], ())}
+        sources = given.pop(starred[0]) if starred else ()
+        format = format and _FORMAT.parse("format", format)
+        with printing.watched(bool(quiet)):
+            result = public(*sources, **given)
+        raise typer.Exit(printing.report(command.name, result, given, format, bool(quiet)))
 
-def _run(name: str, given: dict[str, Any]) -> None:
-    options = {key: value for key, value in given.items() if value is not None and value != []}
-    quiet, format, output = (
-        options.pop("quiet", False),
-        options.pop("format", "").lower(),
-        options.get("output"),
-    )
-    if format not in ("", "table", "json", "csv"):
-        raise InputError(f"--format must be table, json or csv, not {format!r}.")
-    result = _call(name, options, quiet)
-
-    terminal = sys.stdout.isatty()
-    if name == "heatmap":
-        format = "" if output else "table"
-    elif output:  # the file has the result, and a person at a terminal still sees it
-        format = "table" if format == "table" or (terminal and not quiet) else ""
-    else:
-        format = format or ("table" if terminal else "json")
-    try:
-        if format:
-            _print(result, format, bool(given.get("fit")))
-    except BrokenPipeError:
-        raise typer.Exit(141 if result.get("passed", True) else 1) from None
-    except OSError as error:
-        raise InputError(f"cannot write to standard output: {error.strerror}.") from None
-    if not quiet and name != "heatmap":
-        _say_some("note", result["notes"])
-    if name == "check":
-        violations = result["violations"]
-        if format != "table":
-            _say_some("violation", [violation["message"] for violation in violations])
-        if violations or not quiet:
-            say(
-                "failed" if violations else "passed",
-                f"{len(violations) or result['checked']:,} of {result['checked']:,} checks",
+    hints: dict[str, Any] = {}
+    for name, argument in command.arguments.items():
+        declared = typer.Argument(metavar=argument.metavar, help=argument.help, show_default=False)
+        hints[name] = Annotated[list[str] if name in starred else str, declared]
+    for name, option in command.options.items() if wanted else ():
+        words = (scores.of_kind(command.offered) or list(scores.SCORES)) * (name == "score")
+        hints[name] = _option(name, option, describe(command, name), words)
+    for name, option in (("format", _FORMAT), ("quiet", _QUIET)) if wanted else ():
+        hints[name] = _option(name, option, option.help, ())
+    empty, only = inspect.Parameter.empty, inspect.Parameter.KEYWORD_ONLY
+    required = {name for name, p in own.items() if p.default is empty}
+    function.__annotations__ = hints
+    function.__signature__ = inspect.Signature(  # type: ignore[attr-defined]
+        [
+            inspect.Parameter(
+                name, only, default=empty if name in required else None, annotation=hint
             )
-        raise typer.Exit(int(bool(violations)))
-
-
-def _say_some(kind: str, messages: list[str]) -> None:
-    for message in messages[:_MOST_LINES]:
-        say(kind, message)
-    if len(messages) > _MOST_LINES:
-        say(kind, f"and {len(messages) - _MOST_LINES:,} more, which the JSON result lists")
-
-
-def _function(name: str, command: Command) -> Callable[..., None]:
-    """A function whose signature is the command's options, as Typer wants it."""
-
-    def function(**given: Any) -> None:
-        _run(name, given)
-
-    def parameter(key: str, annotation: Any) -> inspect.Parameter:
-        optional = type(None) in get_args(get_args(annotation)[0])
-        default = None if optional else inspect.Parameter.empty
-        return inspect.Parameter(
-            key, inspect.Parameter.KEYWORD_ONLY, default=default, annotation=annotation
-        )
-
-    parameters = [parameter(*each) for each in command.options.items()]
-    function.__signature__ = inspect.Signature(parameters)  # type: ignore[attr-defined]
-    function.__annotations__ = dict(command.options)
+            for name, hint in hints.items()
+        ]
+    )
     return function
 
 
@@ -136,10 +101,8 @@ def build(arguments: list[str]) -> typer.Typer:
         pass
 
     for name, command in COMMANDS.items():
-        if arguments and name not in arguments:
-            command = command._replace(options={})
         examples = "\n\n".join(f"Example: topocli {example}" for example in command.examples)
         app.command(name, help=command.help, epilog=examples, rich_help_panel=command.panel)(
-            _function(name, command)
+            _function(command, not arguments or name in arguments)
         )
     return app

@@ -9,9 +9,10 @@ import threading
 from contextlib import suppress
 from typing import Any, NoReturn
 
-from topocli.cli import app
+from topocli.cli import app, printing
 from topocli.cli.progress import say
 from topocli.errors import InputError
+from topocli.results.outputs import abandon
 
 
 def run(arguments: list[str]) -> int:
@@ -29,7 +30,8 @@ def run(arguments: list[str]) -> int:
     except Exception:
         import traceback
 
-        traceback.print_exc()
+        with suppress(OSError, AttributeError):
+            traceback.print_exc()
         say("error", "this is a bug in topocli. Please report it, with the lines above.")
         return 3
     return 2
@@ -45,11 +47,9 @@ def _exit(code: int) -> NoReturn:
 
 
 def _interrupted(number: int, frame: Any) -> NoReturn:
-    from topocli.report.outputs import abandon
-
     signal.signal(number, signal.SIG_IGN)
     abandon()
-    app.cleanup.close()
+    printing.cleanup.close()
     atexit._run_exitfuncs()
     os._exit(128 + number)
 

@@ -4,9 +4,10 @@ import sys
 import threading
 import time
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from typing import Any
 
+from topocli.results.tables import printable
 from topocli.runtime import Advance, Observer
 
 _PATIENCE = 0.5  # seconds that a stage runs before it gets a bar
@@ -14,9 +15,9 @@ _MOST_BARS = 4
 
 
 def say(kind: str, message: str) -> None:
-    from topocli.report.tables import printable
-
-    print(f"{kind}: {printable(message)}", file=sys.stderr, flush=True)
+    if sys.stderr:
+        with suppress(OSError):  # a message that cannot be shown changes no outcome
+            print(f"{kind}: {printable(message)}", file=sys.stderr, flush=True)
 
 
 class Announcer(Observer):
@@ -32,7 +33,7 @@ class _Stage:
         self.done += amount
 
 
-class Bars(Announcer):
+class ProgressBars(Announcer):
     """Work only counts. A thread of its own draws, and short jobs never import Rich."""
 
     def __init__(self) -> None:

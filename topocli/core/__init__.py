@@ -1,1 +1,50 @@
-"""Arrays in, arrays out: distances, spanning trees, persistent homology and the SK curve."""
+"""Arrays in, arrays out. Each module loads on first use, since most of them need Numba."""
+
+from typing import TYPE_CHECKING
+
+from topocli.lazy import submodules
+
+if TYPE_CHECKING:
+    from topocli.core import (
+        arrays,
+        bars,
+        cloud,
+        copies,
+        exchange,
+        filtration,
+        forest,
+        hsic,
+        landscape,
+        magnitude,
+        matrix,
+        passes,
+        quantile,
+        rips,
+        sparse,
+        spatial,
+        ties,
+        tree,
+    )
+else:
+    __getattr__ = submodules(__name__)
+
+__all__ = [
+    "arrays",
+    "bars",
+    "cloud",
+    "copies",
+    "exchange",
+    "filtration",
+    "forest",
+    "hsic",
+    "landscape",
+    "magnitude",
+    "matrix",
+    "passes",
+    "quantile",
+    "rips",
+    "sparse",
+    "spatial",
+    "ties",
+    "tree",
+]

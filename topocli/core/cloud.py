@@ -5,9 +5,10 @@ from __future__ import annotations
 import copy
 import threading
 from contextlib import suppress
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
+from xxhash import xxh3_128_digest
 
 from topocli import runtime
 from topocli.core.arrays import (
@@ -22,31 +23,40 @@ from topocli.core.arrays import (
     power_of_two,
     shape_of,
     spans,
-    tiles,
     unpack,
 )
+from topocli.core.products import Kept, gram_error, recentre, squared_distances
 from topocli.core.space import ROUNDING, Slack, Space
 
 _CACHED_VALUES = 2**16  # a float64 block of this size stays in the L2 cache
 _PARALLEL = 1e-28  # unit vectors this close, squared, differ by rounding alone
 _PROBE_ROWS = 256
 
-
-def gram_error(width: int, dtype: np.dtype[Any]) -> float:
-    """Bound a squared distance's error, as a fraction of the two rows' squared norms.
-
-    A sum of k products loses at most k roundings. BLAS sums in panels of 128 to 512 terms.
-    """
-    return (min(width, 512 + width / 128) + 16) * float(np.finfo(dtype).eps) / 2
+Block = tuple[slice | Ints, slice | Ints]  # some rows against others
 
 
 class Frame(NamedTuple):
-    """The rows centred and scaled, so that their products cancel as little as possible."""
+    """The rows centred and scaled, so that their products cancel as little as possible.
 
-    rows: Singles | None  # None if float32 is too coarse for them, or every product is kept
+    Where float32 is too coarse for them it is `fine`: a tile then holds −d²/2, from float64.
+    """
+
+    fine: bool
+    rows: Singles | None  # None if it is fine, or every product is kept
     norms: Floats  # squared
-    reduced: Array  # the norms less their error bounds, in the products' dtype
+    reduced: Singles  # what each row adds to −2 times a tile's entry, for a lower bound on d²
     slack: Slack
+    products: Kept | None = None
+    places: Ints | None = None  # into the rows and the products, where they are another cloud's
+
+    def take(self, samples: Ints) -> Frame:
+        unit, factor, squared, linear = self.slack
+        return self._replace(
+            norms=self.norms[samples],
+            reduced=self.reduced[samples],
+            slack=Slack(unit, factor, squared[samples], linear[samples]),
+            places=samples if self.places is None else self.places[samples],
+        )
 
 
 class Cloud(Space):
@@ -64,7 +74,6 @@ class Cloud(Space):
         self.n, self.width = rows.shape
         self.angular = metric != "euclidean"
         self._samples: Ints | None = None
-        self._kept: dict[tuple[int, int], Array] = {}
         self._frame: Frame | None = None
         self._lock = threading.Lock()
         # At most a quarter of the rows' own size, and nothing for rows that are quick to compare.
@@ -113,39 +122,40 @@ class Cloud(Space):
         block *= 1 / self.gap_unit
         return block
 
-    def _needs_float64(self) -> bool:
+    def singles(self, span: slice | Ints) -> Array:
+        """The same, in float32 if the frame holds them so."""
+        frame = self._frame or self.frame
+        if frame.rows is None:
+            return self.centred(span)
+        return frame.rows[span if frame.places is None else frame.places[span]]
+
+    def _too_tight(self) -> bool:
         """Whether float32 would leave many neighbours of a row impossible to tell apart."""
         if self.n <= _PROBE_ROWS:
             return False
         count = max(32, min(_PROBE_ROWS, self.n // 12))
         rows = self.centred(np.random.default_rng(0).choice(self.n, count, replace=False))
-        gram = rows @ rows.T
-        norms = np.add.outer(gram.diagonal(), gram.diagonal())
-        squared = norms - 2 * gram
-        np.fill_diagonal(squared, np.inf)
-        excess = squared - squared.min(1, keepdims=True)
-        single, double = (
-            np.count_nonzero(excess < gram_error(self.width, np.dtype(dtype)) * norms)
-            for dtype in (np.float32, np.float64)
-        )
-        return bool(single - double > 0.01 * count**2)
+        norms = np.vecdot(rows, rows)
+        both = np.add.outer(norms, norms)
+        squared = both - 2 * (rows @ rows.T)
+        marks = np.vecdot(rows, np.arange(1.0, self.width + 1))
+        squared[(marks == marks[:, None]) & (norms == norms[:, None])] = 1e300  # copies are at 0
+        close = squared - squared.min(1, keepdims=True) < gram_error(self.width, np.float32) * both
+        return bool(np.count_nonzero(close) - count > 0.01 * count**2)
 
     @property
     def frame(self) -> Frame:
         with self._lock:
-            if self._frame is None:
-                self._frame = self._make_frame([])
+            self._frame = self._frame or self._make_frame([])
             return self._frame
 
     def _make_frame(self, spare: list[Singles]) -> Frame:
-        dtype = np.dtype(np.float64 if self._needs_float64() else np.float32)
-        rows = None
-        if dtype == np.float32:
+        fine, rows, norms = self._too_tight(), None, np.empty(self.n)
+        if not fine:
             with suppress(IndexError):
                 rows = spare.pop()
             if rows is None or rows.shape != (self.n, self.width):
                 rows = np.empty((self.n, self.width), np.float32)
-        norms = np.empty(self.n)
 
         def fill(span: slice) -> None:
             block = self.centred(span)
@@ -154,59 +164,63 @@ class Cloud(Space):
                 rows[span] = block
 
         runtime.parallel_map(fill, spans(self.n, 2 * _CACHED_VALUES // self.width), self._seconds)
-        error = gram_error(self.width, dtype) * norms + self.width * 1e-36  # or underflow
         nothing = np.zeros(self.n)
+        error = gram_error(self.width, np.float32) * norms * (not fine)
+        error += self.width * 1e-36  # underflow
         if self.angular:
             error += _PARALLEL / self.gap_unit**2
             slack = Slack(self.gap_unit**2 / 2, ROUNDING, nothing, 2 * ROUNDING * error)
         else:
             slack = Slack(self.gap_unit, ROUNDING, 2 * error, nothing)
-        return Frame(rows, norms, (norms - error).astype(dtype), slack)
+        return Frame(fine, rows, norms, (norms * (not fine) - error).astype(np.float32), slack)
 
     @property
     def slack(self) -> Slack:
         return self.frame.slack
 
-    def keep_products(self, spare: list[Singles]) -> None:
-        """Compute every tile now and keep it, in place of the frame's rows.
-
-        Those rows join `spare` for the next cloud, since fresh pages are slow to get.
-        """
+    def keep(self, spare: list[Singles], mirrored: bool) -> None:
+        """The frame's rows then join `spare` for the next cloud, since fresh pages are slow."""
         with self._lock:
             made = self._frame is None
             self._frame = frame = self._frame or self._make_frame(spare)
-            if (rows := frame.rows) is not None:
-                grid = tiles(self.n)
-                products = runtime.parallel_map(self._gram, grid)
-                self._kept = {
-                    (i.start, j.start): g for (i, j), g in zip(grid, products, strict=True)
-                }
-                self._frame = frame._replace(rows=None)
-                spare += [rows] * made
+            if not self.kept:
+                products = Kept(self.n, self._compute, mirrored)
+                self._frame, self.kept = frame._replace(rows=None, products=products), True
+                spare += [frame.rows] if made and frame.rows is not None else []
 
-    @property
-    def kept(self) -> bool:
-        return bool(self._kept)
-
-    def _gram(self, block: Tile | tuple[Ints, Ints], out: Singles | None = None) -> Array:
-        rows = (self._frame or self.frame).rows  # `keep_products` holds the lock
-        if rows is None:
-            return self.products(block)[0]
-        return np.matmul(rows[block[0]], rows[block[1]].T, out=out)
+    def _compute(self, block: Block, out: Singles) -> Singles:
+        if (self._frame or self.frame).fine:  # `keep` holds the lock
+            return np.multiply(self._squares(block), -0.5, out=out, casting="same_kind")
+        left = self.singles(block[0])
+        right = left if _same(*block) else self.singles(block[1])
+        return np.matmul(left, right.T, out=out, casting="same_kind")
 
     def raw(self, tile: Tile, out: Singles) -> Array:
-        return self._kept[tile[0].start, tile[1].start] if self._kept else self._gram(tile, out)
+        products, places = self.frame.products, self.frame.places
+        if products and places is None:
+            return products[tile]
+        if products and products.mirrored and places is not None:
+            return products.gather(places[tile[0]], places[tile[1]], out)
+        return self._compute(tile, out)
 
-    def lower(self, tile: Tile | tuple[Ints, Ints], raw: Array, out: Singles) -> None:
+    def gram(self, tile: Tile, raw: Array, out: Singles) -> None:
+        """The centred rows' inner products, from a raw tile."""
+        if self.frame.fine:
+            left, right = ((self.frame.norms[span] / 2).astype(np.float32) for span in tile)
+            np.add(raw, left[:, None], out=out)
+            out += right
+        elif raw is not out:
+            out[...] = raw
+
+    def lower(self, tile: Block, raw: Array, out: Singles) -> None:
         from topocli.core.pairwise import lower_bounds
 
         left, right = (self.frame.reduced[side] for side in tile)
-        row = np.empty(len(right), np.float32)
-        lower_bounds[raw.itemsize](raw, left, right, self.angular, row, out)
+        lower_bounds(raw, left, right, self.angular, np.empty(len(right), np.float32), out)
 
     def cross_bounds(self, rows: Ints, columns: Ints) -> Floats:
         out = np.empty((len(rows), len(columns)), np.float32)
-        self.lower((rows, columns), self._gram((rows, columns), out), out)
+        self.lower((rows, columns), self._compute((rows, columns), out), out)
         return np.multiply(out, self.slack.unit, dtype=np.float64)
 
     def _squared_gaps(self, pairs: Pairs) -> Floats:
@@ -240,35 +254,51 @@ class Cloud(Space):
     def lengths(self, pairs: Pairs) -> Floats:
         return self._to_distances(self._squared_gaps(pairs))
 
-    def products(self, tile: Tile | tuple[Ints, Ints]) -> tuple[Floats, Floats, Floats]:
-        """A tile of the frame's Gram matrix in float64, and its rows' and columns' norms."""
+    def products(self, tile: Tile) -> Floats:
+        """A tile of the frame's Gram matrix, in float64."""
         left = self.centred(tile[0])
-        right = left if tile[0] is tile[1] else self.centred(tile[1])
-        return left @ right.T, np.vecdot(left, left), np.vecdot(right, right)
+        return left @ (left if on_diagonal(tile) else self.centred(tile[1])).T
+
+    def cross_product(self, other: Cloud, precise: bool) -> Array:
+        """XᵀY for the two frames' rows."""
+        total = None
+        for span in spans(self.n, 8192):
+            left = self.centred(span) if precise else self.singles(span)
+            right = left if other is self else (other.centred if precise else other.singles)(span)
+            block = left.T @ right
+            total = block if total is None else np.add(total, block, out=total)
+            runtime.stop_if_cancelled()
+        assert total is not None
+        return total
+
+    def _squares(self, block: Block) -> Floats:
+        """|y_i − y_j|², in the square of `gap_unit`, to float32's relative precision or better."""
+        left = self.centred(block[0])
+        squared, marked = squared_distances(left, left if _same(*block) else self.centred(block[1]))
+        if _same(*block):
+            marked -= squared.diagonal() < 0
+            np.fill_diagonal(squared, 0)
+        if marked.any():
+            rows, columns = (np.r_[side] for side in block)
+            scale = 1 / self.gap_unit if self.angular else 1.0
+            recentre(
+                squared, marked, lambda k: self.coordinates(rows[k]) * scale,
+                lambda k: self.coordinates(columns[k]) * scale,
+            )  # fmt: skip
+            i, j = np.divmod(np.flatnonzero(squared < 0), len(columns))
+            squared[i, j] = self._squared_gaps(pack(rows[i], columns[j]))
+            if self.angular:
+                squared[squared <= _PARALLEL / self.gap_unit**2] = 0
+        return squared
 
     def distances(self, tile: Tile) -> Floats:
-        from topocli.core.pairwise import accurate_squares
-
-        squared, left, right = self.products(tile)
-        doubt = gram_error(self.width, squared.dtype) / 2.0**-24
-        marked = accurate_squares(squared, left, right, doubt)
-        if on_diagonal(tile):
-            marked -= int(np.count_nonzero(squared.diagonal() < 0))
-            np.fill_diagonal(squared, 0)
-        if marked:
-            i, j = np.nonzero(squared < 0)
-            squared[i, j] = self._squared_gaps(pack(i + tile[0].start, j + tile[1].start))
-        if self.angular:
-            squared[squared <= _PARALLEL / self.gap_unit**2] = 0
-        return self._to_distances(squared)
+        return self._to_distances(self._squares(tile))
 
     def squares(self, tile: Tile, unit: float, tolerance: float) -> Array:
-        _, norms, reduced, _ = self.frame
-        factor = (self.gap_unit / unit) ** 2
+        norms, factor = self.frame.norms, (self.gap_unit / unit) ** 2
         # A float32 product is typically off by under 16 roundings of the two norms.
-        if reduced.itemsize == 8 or 2.0**-20 * 2 * norms.max() * factor > tolerance:
-            distances = self.distances(tile)
-            return distances * (2 / unit**2) if self.angular else np.square(distances / unit)
+        if self.frame.fine or 2.0**-20 * 2 * norms.max() * factor > tolerance:
+            return self._squares(tile) * factor
         out = np.empty(shape_of(tile), np.float32)
         np.multiply(self.raw(tile, out), np.float32(-2 * factor), out=out)
         out += (norms[tile[0], None] * factor).astype(np.float32)
@@ -278,24 +308,22 @@ class Cloud(Space):
         return out
 
     def take(self, samples: Ints) -> Cloud:
-        other = copy.copy(self)
-        other.n = len(samples)
+        frame, other = self.frame.take(samples), copy.copy(self)
+        other.n, other._frame, other._lock = len(samples), frame, threading.Lock()
         other._samples = samples if self._samples is None else self._samples[samples]
-        other._kept, other._frame, other._lock = {}, None, threading.Lock()
         return other
 
     def first_copies(self) -> Ints:
-        """For each sample, the first one with an identical row."""
         norms = self.frame.norms
-        order = np.argsort(norms, kind="stable")
+        order = np.argsort(norms)
         equal = norms[order[1:]] == norms[order[:-1]]
         first = np.arange(self.n)
         if equal.any():
             suspects = np.union1d(order[1:][equal], order[:-1][equal])
             rows = suspects if self._samples is None else self._samples[suspects]
             seen: dict[bytes, int] = {}
-            first[suspects] = [
-                seen.setdefault(self.rows[row].tobytes(), sample)
+            first[suspects] = [  # adding 0 turns −0 into 0
+                seen.setdefault(xxh3_128_digest((self.rows[row] + 0).data), sample)
                 for sample, row in zip(suspects.tolist(), rows.tolist(), strict=True)
             ]
         return first
@@ -305,3 +333,7 @@ class Cloud(Space):
         samples = span if self._samples is None else self._samples[span]
         points: Floats = self.rows[samples] * self.weights[samples, None]
         return points
+
+
+def _same(rows: slice | Ints, columns: slice | Ints) -> bool:
+    return rows is columns or (type(rows) is type(columns) is slice and rows == columns)

@@ -6,6 +6,9 @@ bound. Only the few edges left at the end are measured in float64.
 
 The weights are max(a · s, b · t), for two spaces a and b with factors s and t. The tree of one
 space is the case b = a. The factors may be known only within an interval until the end.
+
+Of two spaces only the tree's weights matter. So once ties pile up there, an edge is also dropped
+if the forest is within 7e-7 of it, which spares measuring them all.
 """
 
 from collections.abc import Sequence
@@ -13,30 +16,16 @@ from functools import lru_cache
 
 import numpy as np
 
-from topocli.core.arrays import Floats, Pairs, Singles, Tile
+from topocli.core.arrays import Floats, Ints, Pairs, Singles, Tile
 from topocli.core.sieve import UNJOINED, scan
 from topocli.core.space import Graph
-from topocli.core.tree import (
-    Dendrogram,
-    Tree,
-    bottlenecks,
-    edge_order,
-    kruskal,
-    spanning_tree,
-)
-
-
-def _index(n: int, pairs: Pairs, upper: Floats) -> tuple[Dendrogram, Floats, Pairs]:
-    """The forest of some edges in order of their upper bounds, and its edges' bounds and pairs."""
-    chosen, dendrogram = kruskal(n, pairs)
-    heights, joins = np.full(n, UNJOINED), np.zeros(n, np.int64)
-    heights[: len(chosen)], joins[: len(chosen)] = upper[chosen], pairs[chosen]
-    return dendrogram, heights, joins
+from topocli.core.ties import TIE, edge_order
+from topocli.core.tree import Dendrogram, Tree, bottlenecks, kruskal, spanning_tree
 
 
 @lru_cache(maxsize=4)
-def _no_forest(n: int) -> tuple[Dendrogram, Floats, Pairs]:
-    return _index(n, np.empty(0, np.int64), np.empty(0))
+def _no_forest(n: int) -> tuple[Dendrogram, Floats, Ints]:
+    return kruskal(n, np.empty(0, np.int64))[1], np.full(n, UNJOINED), np.zeros(n, np.int64)
 
 
 class Forest:
@@ -44,13 +33,14 @@ class Forest:
         """`factors` holds, for each space, the least and the greatest value of its factor."""
         self.n = n
         self.abandoned = False  # too many near ties to keep until the factors are known
+        self._loose = False
         self._clustered = False  # rows must then come in dendrogram order, which is slower to read
         self._sides = len(factors)
         self._factors = np.array([*factors[0], *factors[-1]])
         self._pairs: Pairs = np.empty(0, np.int64)
         self._limits: Floats = np.empty((0, 4))  # lower and upper in a, lower and upper in b
         self._fresh: list[tuple[Pairs, Floats]] = []
-        self._dendrogram, self._heights, self._joins = _no_forest(n)
+        self._dendrogram, self._heights, self._join_keys = _no_forest(n)
 
     def _weights(self, upper: int) -> Floats:
         a, b = upper, 2 + upper
@@ -71,18 +61,18 @@ class Forest:
             pairs, limits = np.empty(room, np.int64), np.empty((room, 4))
             done, count = scan(
                 bounds[0], bounds[-1], rows.start, columns.start, order, self._clustered,
-                *spaces[0].slack, *spaces[-1].slack, self._factors,
-                *self._dendrogram, self._heights, self._joins, np.empty(self.n),
-                np.empty((3, height + width), np.float32), np.zeros(width // 8 + 1, np.int64),
-                pairs, limits,
+                self._loose, *spaces[0].slack, *spaces[-1].slack, self._factors,
+                *self._dendrogram, self._heights, self._join_keys, spaces[0].places,
+                np.empty(self.n), np.empty((3, height + width), np.float32),
+                np.zeros(width // 8 + 1, np.int64), pairs, limits,
             )  # fmt: skip
             order = order[done:]
             self._clustered |= len(order) > 0
             self._fresh.append((pairs[:count].copy(), limits[:count].copy()))
             waiting = sum(len(pairs) for pairs, _ in self._fresh)
             if count + width > room or (waiting > 2 * self.n and width < self.n):
-                self._prune()
-                if len(self._pairs) > 8 * self.n:
+                self._prune(spaces[0])
+                if len(self._pairs) > (1 if self._loose else 8) * self.n:
                     self._thin(spaces)
 
     def _gather(self) -> None:
@@ -92,18 +82,22 @@ class Forest:
             self._limits = np.concatenate([self._limits, *limits])
             self._fresh = []
 
-    def _prune(self) -> None:
+    def _prune(self, graph: Graph) -> None:
         self._gather()
-        upper = self._weights(1)
-        order = edge_order(upper, self._pairs)
-        self._dendrogram, self._heights, self._joins = _index(
-            self.n, self._pairs[order], upper[order]
-        )
-        ranks = bottlenecks(self._dendrogram, self._pairs)
+        upper, pairs = self._weights(1), self._pairs
+        order = edge_order(upper, pairs, graph.tie_keys)
+        chosen, self._dendrogram = kruskal(self.n, pairs[order])
+        joins = order[chosen]
+        self._heights, self._join_keys = np.full(self.n, UNJOINED), np.zeros(self.n, np.int64)
+        self._heights[: len(joins)] = upper[joins]
+        self._join_keys[: len(joins)] = graph.tie_keys(pairs[joins])
+        ranks = bottlenecks(self._dendrogram, pairs)
         lower, height = self._weights(0), self._heights[ranks]
-        (kept,) = np.nonzero(lower <= height)
-        kept = kept[(lower[kept] < height[kept]) | (self._pairs[kept] <= self._joins[ranks[kept]])]
-        self._pairs, self._limits = self._pairs[kept], self._limits.take(kept, axis=0)
+        wanted = lower <= height * (1 + TIE)
+        (tied,) = np.nonzero(wanted & (lower >= height * (1 - TIE)))
+        wanted[tied] = graph.tie_keys(pairs[tied]) <= self._join_keys[ranks[tied]]
+        wanted[joins] = True
+        self._pairs, self._limits = pairs[wanted], self._limits.compress(wanted, axis=0)
 
     def _measure(self, spaces: Sequence[Graph]) -> None:
         """Make the limits exact, in each space that may set an edge's weight."""
@@ -111,14 +105,20 @@ class Forest:
             low, high = self._limits[:, 2 * side], self._limits[:, 2 * side + 1]
             matters = high * self._factors[2 * side + 1] >= self._weights(0)
             (edges,) = np.nonzero(matters & (low < high))
-            low[edges] = high[edges] = space.lengths(self._pairs[edges])
+            low[edges] = high[edges] = space.verified(self._pairs[edges], low[edges], high[edges])
         if self._sides == 1:
             self._limits[:, 2:] = self._limits[:, :2]
 
     def _thin(self, spaces: Sequence[Graph]) -> None:
         self._measure(spaces)
-        self._prune()
+        before = len(self._pairs)
+        self._prune(spaces[0])
+        self._loose |= self._sides == 2 and before > 8 * self.n and self._tight(spaces)
         self.abandoned = len(self._pairs) > 8 * self.n
+
+    def _tight(self, spaces: Sequence[Graph]) -> bool:
+        """Whether some space's bounds are close enough for a loose scan to rule out its ties."""
+        return any(max(s.slack.squared.max(), s.slack.linear.max()) < 1e-20 for s in spaces)
 
     def merge(self, other: "Forest") -> None:
         """Take in the tiles that another forest has seen."""
@@ -133,6 +133,6 @@ class Forest:
         self._factors = np.array([s, s, t, t])
         self._gather()
         if len(self._pairs) > 1000:  # fewer are quicker to measure than to prune
-            self._prune()
+            self._prune(spaces[0])
         self._measure(spaces)
-        return spanning_tree(self.n, self._pairs, self._weights(0))
+        return spanning_tree(self.n, self._pairs, self._weights(0), spaces[0].tie_keys)

@@ -7,9 +7,12 @@ It holds the GIL and cannot be interrupted, so all but small jobs run in a child
 import atexit
 import io
 import math
+import signal
 import subprocess
 import sys
+import time
 import warnings
+from tempfile import TemporaryFile
 
 import numpy as np
 
@@ -26,26 +29,28 @@ def higher_diagrams(matrix: Singles, max_dim: int, radius: float) -> list[Floats
     if max(math.comb(len(matrix), k) for k in range(max_dim + 3)) <= _INSTANT:
         return _ripser(matrix, max_dim, radius)
     command = [sys.executable, "-P", "-m", __name__, str(max_dim), repr(radius)]
-    request: bytes | None = np.ascontiguousarray(matrix).tobytes()
-    with (
-        subprocess.Popen(command, stdin=-1, stdout=-1, stderr=-1) as child,
-        runtime.stage("Ripser", 0) as advance,
-    ):
+    with TemporaryFile() as request, TemporaryFile() as answer, TemporaryFile() as complaint:
+        matrix.tofile(request)
+        request.seek(0)
+        child = subprocess.Popen(command, stdin=request, stdout=answer, stderr=complaint)
         atexit.register(child.kill)
         try:
-            while child.returncode is None:
-                try:
-                    answer, complaint = child.communicate(request, timeout=0.1)
-                except subprocess.TimeoutExpired:
-                    request = None
+            with runtime.stage("Ripser", 0) as advance:
+                while child.poll() is None:
                     advance(0)
+                    time.sleep(0.01)
         finally:
             child.kill()
+            child.wait()
             atexit.unregister(child.kill)
-    if child.returncode:
-        cause = complaint.decode(errors="replace").strip().rpartition("\n")[2] or "out of memory"
-        raise LimitError(f"Ripser stopped ({cause}). Use --sample or a lower --max-dim.")
-    return list(np.load(io.BytesIO(answer)).values())
+        answer.seek(0)
+        if not child.returncode:
+            return list(np.load(answer).values())
+        complaint.seek(0)
+        cause = complaint.read().decode(errors="replace")
+    if child.returncode == -signal.SIGKILL or "MemoryError" in cause or "bad_alloc" in cause:
+        raise LimitError("Ripser ran out of memory. Use --sample or a lower --max-dim.")
+    raise RuntimeError(f"Ripser failed with code {child.returncode}:\n{cause}")
 
 
 def _ripser(matrix: Singles, max_dim: int, radius: float) -> list[Floats]:

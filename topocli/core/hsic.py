@@ -25,6 +25,10 @@ class Margins(NamedTuple):
         whole = off + diagonal
         return cls(diagonal, off, whole, float(off.sum()), float(whole.sum()))
 
+    @property
+    def centred_trace(self) -> float:
+        return float(self.diagonal.sum()) - self.whole_total / len(self.diagonal)
+
 
 class Alignment(NamedTuple):
     """Σ K_ij M_ij over i ≠ j for two kernels and for each with itself, and their margins."""
@@ -62,8 +66,6 @@ class KernelSums:
         self._diagonal = np.zeros((count, n))
         self._rows = np.zeros((count, n))
         self._inner = np.zeros((count, count))
-        self._waiting: dict[int, tuple[Tile, Floats, Sequence[Floats]]] = {}
-        self._next = 0
 
     def measure(self, tile: Tile, stack: Array) -> tuple[Tile, Floats, Sequence[Floats]]:
         """Sum up the same tile of each matrix. This clears the diagonal in `stack`."""
@@ -84,15 +86,11 @@ class KernelSums:
         margins = [stack.sum(axis, dtype=np.float64) for axis in axes]
         return tile, inner if on_diagonal(tile) else 2 * inner, margins
 
-    def add(self, turn: int, measured: tuple[Tile, Floats, Sequence[Floats]]) -> None:
-        """Add tiles in the order of their turns, so that threads never change the rounding."""
-        self._waiting[turn] = measured
-        while self._next in self._waiting:
-            tile, inner, margins = self._waiting.pop(self._next)
-            self._inner += inner
-            for span, sums in zip(tile, margins, strict=False):
-                self._rows[:, span] += sums
-            self._next += 1
+    def add(self, measured: tuple[Tile, Floats, Sequence[Floats]]) -> None:
+        tile, inner, margins = measured
+        self._inner += inner
+        for span, sums in zip(tile, margins, strict=False):
+            self._rows[:, span] += sums
 
     def merge(self, other: "KernelSums") -> None:
         self._diagonal += other._diagonal

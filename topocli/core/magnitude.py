@@ -1,6 +1,8 @@
 """The magnitude of a finite metric space: the sum of the entries of exp(−tD)⁻¹."""
 
 import numpy as np
+from scipy.linalg import cho_factor, cho_solve
+from scipy.sparse.linalg import cg
 
 from topocli import runtime
 from topocli.core.arrays import Floats, spans
@@ -29,15 +31,14 @@ class Magnitude:
             np.exp(np.maximum(block, -50, out=block), out=block)  # tinier entries only cost time
 
         runtime.parallel_map(fill, spans(self.n, 2**17 // self.n), self.n**2 * 1e-9)
-        if t > self._slow_below and (value := self._iterate()) is not None:
-            return value
-        self._slow_below = max(self._slow_below, t)
-        return self._factorize()
+        with runtime.blas_threads():  # SciPy has a BLAS of its own
+            if t > self._slow_below and (value := self._iterate()) is not None:
+                return value
+            self._slow_below = max(self._slow_below, t)
+            return self._factorize()
 
     def _iterate(self) -> float | None:
         """Conjugate gradients, for as many steps as cost less than a factorization."""
-        from scipy.sparse.linalg import cg
-
         if self.n < 400:
             return None
         ones = np.ones(self.n)
@@ -50,8 +51,6 @@ class Magnitude:
         return float(weights @ (2 * ones - self._similarity @ weights))
 
     def _factorize(self) -> float:
-        from scipy.linalg import cho_factor, cho_solve
-
         ones = np.ones(self.n)
         try:
             self._weights = cho_solve(cho_factor(self._similarity.T, check_finite=False), ones)

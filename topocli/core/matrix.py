@@ -76,6 +76,24 @@ def submatrix(values: Sliceable, samples: Ints) -> Array:
     return result
 
 
+def _block(values: Sliceable, rows: Ints, columns: Ints) -> Array:
+    if isinstance(values, np.ndarray):
+        return values[np.ix_(rows, columns)]
+    return np.stack([values[k : k + 1][0, columns] for k in rows.tolist()])
+
+
+class _Reordered:
+    def __init__(self, values: Sliceable, samples: Ints) -> None:
+        self._values, self._samples, self.shape = values, samples, (len(samples),) * 2
+
+    def __getitem__(self, index: Any) -> Array:
+        index = index if isinstance(index, tuple) else (index, slice(None))
+        rows, columns = (self._samples[side] for side in index)
+        if isinstance(index[0], slice):
+            return _block(self._values, rows, columns)
+        return self._values[rows, columns]
+
+
 class Matrix(Space):
     """The entries above the diagonal count. Those below 0 by rounding count as 0."""
 
@@ -113,12 +131,15 @@ class Matrix(Space):
 
     def cross_bounds(self, rows: Ints, columns: Ints) -> Floats:
         few, many = sorted((rows, columns), key=len)
-        block = np.stack([self.values[k : k + 1][0, many] for k in few.tolist()])
-        bounds: Floats = block.astype(np.float64) - self.census.asymmetry
+        bounds: Floats = _block(self.values, few, many).astype(np.float64) - self.census.asymmetry
         return bounds if few is rows else bounds.T
 
     def distances(self, tile: Tile) -> Floats:
         return self.raw(tile).astype(np.float64)
 
     def take(self, samples: Ints) -> Matrix:
-        return Matrix(submatrix(self.values, samples))
+        whole = len(samples) == self.n
+        return Matrix(_Reordered(self.values, samples), self.census if whole else None)
+
+    def first_copies(self) -> Ints:
+        return np.arange(self.n)

@@ -1,5 +1,7 @@
 """Kernels for the distances between rows."""
 
+from functools import partial
+
 import numpy as np
 
 from topocli.core.arrays import LOW_HALF, Array, Floats, Ints, Pairs, Singles
@@ -34,8 +36,9 @@ def _squared_gaps(rows: Array, weights: Floats, pairs: Pairs, memo: Ints, out: F
 squared_gaps = kernel_per_dtype(_squared_gaps, fastmath={"reassoc"})
 
 
-def _lower_bounds(
-    gram: Array, left: Array, right: Array, angular: bool, row: Singles, out: Singles
+@partial(kernel, fastmath={"nnan", "nsz"})
+def lower_bounds(
+    gram: Singles, left: Singles, right: Singles, angular: bool, row: Singles, out: Singles
 ) -> None:
     """Turn inner products into distances, given squared norms less their error bounds.
 
@@ -49,9 +52,6 @@ def _lower_bounds(
         for j in range(len(row)):
             squared = row[j] if row[j] > 0 else np.float32(0)
             target[j] = shrink * (squared if angular else np.sqrt(squared))
-
-
-lower_bounds = kernel_per_dtype(_lower_bounds, fastmath={"nnan", "nsz"})
 
 
 def _rounded_down(values: Array, factor: float, out: Singles) -> None:
@@ -68,15 +68,42 @@ rounded_down = kernel_per_dtype(_rounded_down)
 
 
 @kernel
-def accurate_squares(gram: Floats, left: Floats, right: Floats, doubt: float) -> int:
+def accurate_squares(gram: Floats, left: Floats, right: Floats, doubt: float, marked: Ints) -> None:
     """Turn inner products into squared distances in place. Mark with −1 those that cancel."""
-    marked = 0
     for i in range(len(left)):
-        row = gram[i]
+        row, count = gram[i], 0
         for j in range(len(right)):
             norms = left[i] + right[j]
             squared = norms - 2 * row[j]
             doubtful = squared < doubt * norms
             row[j] = -1.0 if doubtful else squared
-            marked += doubtful
-    return marked
+            count += doubtful
+        marked[i] = count
+
+
+@kernel
+def transpose(source: Singles, target: Singles) -> None:
+    for start in range(0, len(source), 16):
+        strip = source[start : start + 16]
+        for j in range(len(target)):
+            row = target[j, start:]
+            for i in range(len(strip)):
+                row[i] = strip[i, j]
+
+
+@kernel
+def gather(
+    values: Singles, side: int, rows: Ints, columns: Array, line: Singles, out: Singles
+) -> None:
+    """Entries of a matrix that is stored tile after tile. Each row comes in order, to `line`."""
+    n = len(line)
+    for r in range(len(rows)):
+        top = rows[r] // side * side
+        for left in range(0, n, side):
+            part = line[left : left + side]
+            source = values[top * n + min(side, n - top) * left + (rows[r] - top) * len(part) :]
+            for k in range(len(part)):
+                part[k] = source[k]
+        target = out[r]
+        for k in range(len(columns)):
+            target[k] = line[columns[k]]

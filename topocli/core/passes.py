@@ -1,7 +1,8 @@
 """One pass over the tiles of several matrices at once."""
 
 import threading
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
 from typing import Any
 
 import numpy as np
@@ -11,6 +12,23 @@ from topocli.core.arrays import Array, Tile, shape_of, tile_side, tiles
 from topocli.core.space import Graph
 
 Share = tuple[int, int]  # this part's number, and how many parts there are
+
+
+class Turnstile:
+    """Lets threads through in the order of their tiles, so that they never change a result."""
+
+    def __init__(self) -> None:
+        self._next, self._changed = 0, threading.Condition()
+
+    @contextmanager
+    def __call__(self, turn: int) -> Iterator[None]:
+        with self._changed:
+            while self._next != turn:
+                self._changed.wait(0.1)
+                runtime.stop_if_cancelled()
+            yield
+            self._next += 1
+            self._changed.notify_all()
 
 
 def seconds_per_tile(space: Graph) -> float:
@@ -47,3 +65,16 @@ def for_each_tile(
         else:
             for turn in range(len(grid)):
                 run(turn)
+
+
+def sift(graph: Graph, collector: Any) -> None:
+    """Hand one graph's lower bounds to one collector."""
+    turnstile = Turnstile()
+
+    def visit(turn: int, tile: Tile, stack: Array) -> None:
+        out = stack[0]
+        graph.lower(tile, graph.raw(tile, out), out)
+        with turnstile(turn):
+            collector.add([graph], tile, [out])
+
+    for_each_tile("Distances", [graph], visit)

@@ -19,7 +19,17 @@ _NARROW = 2e-7  # a bracket this tight, as among ties, is the answer
 _SMALL = 64  # rows; measuring every pair is then quicker
 
 
-class Quantile:
+def _most_waiting(n: int) -> int:
+    return max(2**19, 24 * n)
+
+
+def most_bytes(n: int) -> float:
+    """For the pairs that wait while they are joined, and the values inside the bracket."""
+    inside = n * n / 2 * min(1, 2 * _SIGMAS / math.sqrt(n * (16 + n // 5000) / 2) / 2)
+    return 60 * min(inside, _most_waiting(n)) + 8 * inside
+
+
+class Bracket:
     def __init__(self, n: int, low: float, high: float) -> None:
         self.n, self.low, self.high = n, low, high
         self._above = self._at_high = self._at_low = 0
@@ -28,7 +38,7 @@ class Quantile:
         self._pending: list[tuple[Pairs, Floats]] = []  # with lower and upper bounds
 
     @classmethod
-    def bracketed(cls, space: Graph, fraction: float, positive: bool = True) -> "Quantile":
+    def sampled(cls, space: Graph, fraction: float, positive: bool = True) -> "Bracket":
         """Prepare for a quantile of the positive distances, or of all."""
         n = space.n
         if space.constant:
@@ -63,6 +73,8 @@ class Quantile:
 
     def add(self, spaces: Sequence[Graph], tile: Tile, stack: Sequence[Singles]) -> None:
         """Take in one tile's lower bounds, from the one space."""
+        if self.known:
+            return
         (space,), (bounds,) = spaces, stack
         height, width = bounds.shape
         row = 0
@@ -75,7 +87,7 @@ class Quantile:
             )  # fmt: skip
             self._above += above
             self._pending.append((pairs[:count].copy(), limits[:, :count].copy()))
-            if len(self._pending) % 8 == 0 and self._waiting > max(2**20, 64 * self.n):
+            if len(self._pending) % 8 == 0 and self._waiting > _most_waiting(self.n):
                 self._settle(space)
 
     @property
@@ -89,7 +101,8 @@ class Quantile:
 
     def _settle(self, space: Graph) -> None:
         pairs, (lower, upper) = self._take_pending()
-        values = space.lengths(pairs[(lower <= self.high) & (upper >= self.low)])
+        inside = (lower <= self.high) & (upper >= self.low)
+        values = space.verified(pairs[inside], lower[inside], upper[inside])
         self._above += int(
             np.count_nonzero(lower > self.high) + np.count_nonzero(values > self.high)
         )
@@ -97,7 +110,7 @@ class Quantile:
         self._at_low += int(np.count_nonzero(values == self.low))
         self._inside.append(values[(values > self.low) & (values < self.high)])
 
-    def merge(self, other: "Quantile") -> None:
+    def merge(self, other: "Bracket") -> None:
         """Take in the tiles that another has seen, with the same bracket."""
         self._above += other._above
         self._at_high += other._at_high
@@ -105,7 +118,7 @@ class Quantile:
         self._inside += other._inside
         self._pending += other._pending
 
-    def neighbours(self, space: Graph, rank: float) -> tuple[float, float] | None:
+    def around(self, space: Graph, rank: float) -> tuple[float, float] | None:
         """The distances on either side of a fractional rank, or None if the bracket missed."""
         if self._all is not None:
             return float(self._all[math.floor(rank)]), float(self._all[math.ceil(rank)])

@@ -8,10 +8,13 @@ import numpy as np
 
 from topocli.core.arrays import Array, Floats, Ints, Pairs, Singles
 from topocli.core.jit import helper, kernel, trailing_zeros
+from topocli.core.ties import TIE
 from topocli.core.tree import Table, bottleneck
 
 UNJOINED = 1e300  # above every weight, yet below a missing edge's ∞
 _FAR = 3e38  # the same in float32
+_UP = 1 + 1e-6  # covers float32 roundings
+_DOWN = 1 - 6e-7  # puts a ceiling just below the tightest lower bound on its own value
 
 
 @helper
@@ -29,8 +32,8 @@ def greatest(values: Floats, start: int, count: int) -> float:
 
 
 @helper
-def _rounded_up(value: float) -> np.float32:
-    return np.float32(value * (1 + 1e-6) + 1e-37 if value < 1e38 else _FAR)
+def _ceiling(value: float, margin: float) -> np.float32:
+    return np.float32(value * margin + 1e-37 if value < 1e38 else _FAR)
 
 
 @helper
@@ -63,22 +66,24 @@ def _sweep(
 
 @kernel
 def scan(
-    a: Singles, b: Singles, row0: int, column0: int, order: Ints, clustered: bool,
+    a: Singles, b: Singles, row0: int, column0: int, order: Ints, clustered: bool, loose: bool,
     unit_a: float, factor_a: float, squared_a: Floats, linear_a: Floats,
     unit_b: float, factor_b: float, squared_b: Floats, linear_b: Floats, factors: Floats,
-    position: Ints, table: Table, heights: Floats, joins: Pairs,
+    position: Ints, table: Table, heights: Floats, join_keys: Ints, places: Ints,
     reach: Floats, work: Singles, words: Array, pairs: Pairs, limits: Floats,
 ) -> tuple[int, int]:  # fmt: skip
     """List the entries that cannot be ruled out. Return how many rows were done, and the count.
 
     Once the vector test has let too many through, the anchor moves to the current row's cluster
     if the rows are `clustered`, and otherwise the scan stops, as it does when out of room.
+    A `loose` scan also rules out what ties with the forest in float32.
     """
     height, width = a.shape
     s, t = unit_a * factors[0], unit_b * factors[2]
     per_unit = 1 / _larger(s, t)
     s32, t32 = np.float32(s * per_unit), np.float32(t * per_unit)
     ceiling, lows = work[0], work[1]
+    margin, above = (_DOWN, _DOWN) if loose else (_UP, 1 + TIE)
     flags = words.view(np.uint8)
 
     patience = width // 2 + 1 if clustered else 2 * width
@@ -99,7 +104,7 @@ def scan(
                     if v == anchor
                     else heights[bottleneck(table, position[anchor], position[v])]
                 )
-                lows[k] = _rounded_up(reach[v] * per_unit)
+                lows[k] = _ceiling(reach[v] * per_unit, _UP)
                 apart |= reach[v] == UNJOINED
             if apart and not done:  # the forest knows no paths here yet
                 bits = work.view(np.int32)
@@ -119,13 +124,12 @@ def scan(
                     if lows[k] < 1e38 and upper < reach[v]:
                         reach[v] = upper
             for k in range(width):
-                ceiling[k] = _rounded_up(reach[column0 + k] * per_unit)
+                ceiling[k] = _ceiling(reach[column0 + k] * per_unit, margin)
 
-        row_a, row_b, own = a[order[done]], b[order[done]], _rounded_up(reach[i] * per_unit)
+        row_a, row_b = a[order[done]], b[order[done]]
+        own = _ceiling(reach[i] * per_unit, margin)
         first = order[done] & -64 if row0 == column0 else 0
-        for c in range(
-            np.uint64(first), np.uint64(width)
-        ):  # unsigned, so never counted from the end
+        for c in range(np.uint64(first), np.uint64(width)):  # unsigned, so never from the end
             limit = ceiling[c] if ceiling[c] > own else own
             flags[c] = (row_a[c] * s32 <= limit) & (row_b[c] * t32 <= limit)
 
@@ -137,11 +141,14 @@ def scan(
                 j = column0 + k
                 x, y = np.float64(row_a[k]), np.float64(row_b[k])
                 lower = _larger(x * s, y * t)
-                if lower > _larger(reach[i], reach[j]) or (row0 == column0 and j <= i):
+                if lower > above * _larger(reach[i], reach[j]) or (row0 == column0 and j <= i):
                     continue
-                pair = i << 32 | j
                 rank = bottleneck(table, p, position[j])
-                if lower > heights[rank] or (lower == heights[rank] and pair > joins[rank]):
+                if lower > above * heights[rank] or (
+                    lower >= (1 - TIE) * heights[rank]
+                    and places[i] | places[j] >= 0
+                    and abs(places[i] - places[j]) > join_keys[rank]
+                ):
                     misses += 1
                     continue
                 high_a = unit_a * upper_bound(
@@ -150,14 +157,14 @@ def scan(
                 high_b = unit_b * upper_bound(
                     y, factor_b, squared_b[i] + squared_b[j], linear_b[i] + linear_b[j]
                 )
-                pairs[count] = pair
+                pairs[count] = i << 32 | j
                 limits[count, 0], limits[count, 1] = x * unit_a, high_a
                 limits[count, 2], limits[count, 3] = y * unit_b, high_b
                 count += 1
                 upper = _larger(high_a * factors[1], high_b * factors[3])
                 if upper < reach[j] and reach[i] < reach[j]:
                     reach[j] = _larger(upper, reach[i])
-                    ceiling[k] = _rounded_up(reach[j] * per_unit)
+                    ceiling[k] = _ceiling(reach[j] * per_unit, margin)
                 elif upper < reach[i] and reach[j] < reach[i]:
                     reach[i] = _larger(upper, reach[j])
     return len(order), count

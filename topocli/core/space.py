@@ -10,7 +10,9 @@ from typing import NamedTuple
 import numpy as np
 
 from topocli import runtime
+from topocli.core import ties
 from topocli.core.arrays import Array, Floats, Ints, Pairs, Singles, Tile, tiles
+from topocli.errors import InputError
 
 ROUNDING = 1 + 2.0**-20  # covers the float32 steps from a product to a stored lower bound
 
@@ -50,6 +52,26 @@ class Graph(ABC):
     def lower(self, tile: Tile, raw: Array, out: Singles) -> None:
         """Write lower bounds on a tile's distances, in the slack's unit."""
 
+    @property
+    def places(self) -> Ints:
+        """Whose gaps are the `tie_keys`, but for those that are −1."""
+        return ties.places(self.n)
+
+    def tie_keys(self, pairs: Pairs) -> Ints:
+        """Of equally long pairs, the one with the lower key comes first."""
+        return ties.tie_keys(self.n, pairs)
+
+    def verified(self, pairs: Pairs, lower: Floats, upper: Floats | float) -> Floats:
+        """The `lengths` of pairs whose bounds are known, which tests the bounds at no cost."""
+        lengths = self.lengths(pairs)
+        if ((lengths < lower * (1 - ties.TIE)) | (lengths > upper * (1 + ties.TIE))).any():
+            raise InputError(
+                "a distance lies outside the bounds from its matrix product, so the result would "
+                "not be exact. NumPy's BLAS rounds more than float32 should: turn off any reduced "
+                "precision, such as bfloat16 or TF32 products, or use NumPy's own wheel."
+            )
+        return lengths
+
 
 class Space(Graph):
     """n samples and the distances between them."""
@@ -70,7 +92,16 @@ class Space(Graph):
 
     @abstractmethod
     def take(self, samples: Ints) -> "Space":
-        """The space of these samples, in this order."""
+        """The space of these samples, in this order. It shares this one's memory."""
+
+    @abstractmethod
+    def first_copies(self) -> Ints:
+        """For each sample, the first one that is known to be identical to it."""
+
+    kept = False  # its tiles are in memory
+
+    def keep(self, spare: list[Singles], mirrored: bool) -> None:
+        """Compute every tile now, where that makes later passes cheaper."""
 
     def dense(self, dtype: type[np.floating] = np.float64, unit: float = 1.0) -> Array:
         """The whole matrix of distances, in multiples of `unit`."""

@@ -31,7 +31,8 @@ def insertion_radii(space: Space) -> Floats:
                 picks.append(batch[k])
                 radius[batch[k]], left[k] = left[k], -1
                 (near,) = np.nonzero(among[k] < left)
-                left[near] = np.minimum(left[near], space.lengths(pack(batch[near], batch[k])))
+                gaps = space.verified(pack(batch[near], batch[k]), among[k, near], np.inf)
+                left[near] = np.minimum(left[near], gaps)
             before, waiting = len(waiting), np.setdiff1d(waiting, picks, assume_unique=True)
             _approach(space, np.array(picks), waiting, radius)
             advance(before**2 - len(waiting) ** 2)
@@ -46,10 +47,13 @@ def _approach(space: Space, picks: Ints, waiting: Ints, radius: Floats) -> None:
         samples, bounds = samples[near], bounds[near]
         # The nearest by its bound first, which then rules out most of the others.
         nearest = bounds.argmin(1)
-        radius[samples] = np.minimum(radius[samples], space.lengths(pack(samples, picks[nearest])))
+        gaps = space.verified(pack(samples, picks[nearest]), bounds.min(1), np.inf)
+        radius[samples] = np.minimum(radius[samples], gaps)
         bounds[np.arange(len(samples)), nearest] = np.inf
         i, j = np.nonzero(bounds < radius[samples, None])
-        np.minimum.at(radius, samples[i], space.lengths(pack(samples[i], picks[j])))
+        np.minimum.at(
+            radius, samples[i], space.verified(pack(samples[i], picks[j]), bounds[i, j], np.inf)
+        )
 
     runtime.parallel_map(update, spans(len(waiting), 1024), len(picks) * space.width * 1e-8)
 

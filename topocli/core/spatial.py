@@ -45,6 +45,8 @@ def spatial_tree(points: Floats) -> Pairs:
             waiting &= np.arange(len(best)) == largest
 
         (ends,) = np.nonzero((gap == best[component]) & ~waiting[component])
+        # One edge each: of two tied ones, the second may have a lighter way round.
+        ends = ends[np.unique(component[ends], return_index=True)[1]]
         ends = ends[gap[ends].argsort(kind="stable")]
         edges = np.concatenate([edges, pack(ends, partner[ends])])
         chosen, (position, table) = kruskal(n, edges)

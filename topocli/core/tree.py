@@ -1,5 +1,6 @@
 """Spanning trees from lists of edges, and the heaviest edge on a path."""
 
+from functools import partial
 from typing import NamedTuple
 
 import numpy as np
@@ -7,6 +8,7 @@ from numpy.typing import NDArray
 
 from topocli.core.arrays import LOW_HALF, Floats, Ints, Pairs, pack, unpack
 from topocli.core.jit import helper, kernel, leading_zeros
+from topocli.core.ties import Keys, edge_order, rises, tie_keys
 
 Table = NDArray[np.int32]
 
@@ -21,7 +23,7 @@ class Dendrogram(NamedTuple):
 
 
 class Tree(NamedTuple):
-    """A minimum spanning forest. Edges are sorted by weight, then by pair."""
+    """A minimum spanning forest. Edges are sorted by weight, then by the order of ties."""
 
     n: int
     pairs: Pairs
@@ -32,6 +34,11 @@ class Tree(NamedTuple):
 
     def relabelled(self, labels: Ints) -> "Tree":
         return self._replace(pairs=pack(*(labels[side] for side in unpack(self.pairs))))
+
+    @property
+    def tied(self) -> bool:
+        """Whether the order of ties chose enough of its edges to move a score."""
+        return bool(np.count_nonzero(~rises(self.weights)) > 0.01 * self.n)
 
     def dendrogram(self) -> Dendrogram:
         return kruskal(self.n, self.pairs)[1]
@@ -46,22 +53,8 @@ class Tree(NamedTuple):
         return int((sizes * (sizes - 1) // 2).sum())
 
 
-def edge_order(weights: Floats, pairs: Pairs) -> Ints:
-    """Sort by weight, and among equal weights by pair."""
-    order = weights.argsort()
-    ordered = weights[order]
-    equal = ordered[1:] == ordered[:-1]
-    if equal.any():
-        tied = np.zeros(len(order), bool)
-        tied[1:] = equal
-        tied[:-1] |= equal
-        ties = order[tied]
-        order[tied] = ties[np.lexsort((pairs[ties], weights[ties]))]
-    return order
-
-
-def spanning_tree(n: int, pairs: Pairs, weights: Floats) -> Tree:
-    order = edge_order(weights, pairs)
+def spanning_tree(n: int, pairs: Pairs, weights: Floats, keys: Keys | None = None) -> Tree:
+    order = edge_order(weights, pairs, keys or partial(tie_keys, n))
     chosen = order[kruskal(n, pairs[order])[0]]
     return Tree(n, pairs[chosen], weights[chosen])
 

@@ -1,9 +1,9 @@
 """From the members of a source to its layers, each with the way it is to be read."""
 
 from collections.abc import Sequence
-from pathlib import Path
 from typing import Any, NamedTuple
 
+from topocli import runtime
 from topocli.errors import InputError
 from topocli.sources.collection import Collection, Member, open_source
 from topocli.sources.ids import Ids
@@ -20,8 +20,6 @@ _FEATURES_FROM = 64  # a last axis this long, unlike the one before it, may not 
 class Source(NamedTuple):
     label: str
     layers: list[Layer]
-    notes: list[str]
-    files: list[Path]
 
     @property
     def views(self) -> list[View]:
@@ -35,7 +33,7 @@ def open_layers(source: Any, reading: Reading, placeholder: str = "array") -> So
 
 def layers_of(collection: Collection, reading: Reading) -> Source:
     reasons = [why_not_a_layer(member, reading) for member in collection.members]
-    members, notes = wanted_members(collection, reasons, "layers"), collection.notes
+    members, notes = wanted_members(collection, reasons, "layers"), runtime.current().notes
     for member in members:
         _check_shape(member, reading, notes)
     masks = [] if reading.mask is None or reading.mask_word else open_masks(reading.mask)
@@ -58,8 +56,7 @@ def layers_of(collection: Collection, reading: Reading) -> Source:
             layers.append(Layer(own, own_label, views))
             ids.name(layers[-1], parts, reading.members)
 
-    files = collection.files + [mask.path for mask in masks if mask.path]
-    source = Source(collection.label, layers, notes, files)
+    source = Source(collection.label, layers)
     deepest = max((view.shape for view in source.views), key=len)
     if masks and len(deepest) > 3 and all(view.mask is None for view in source.views):
         raise InputError(

@@ -9,9 +9,10 @@ from importlib import import_module
 from pathlib import Path
 from typing import Any, NamedTuple
 
+from topocli import files, runtime
 from topocli.errors import InputError
 from topocli.sources.names import listing, naturally
-from topocli.sources.stored import A_RESULT, Stored
+from topocli.sources.stored import Stored, reading
 
 # Each reader is imported when it is needed, and maps a path to its arrays by name.
 READERS = {
@@ -62,12 +63,6 @@ class Collection(NamedTuple):
     label: str
     members: list[Member]
     single: bool  # one array, named outright
-    notes: list[str]
-
-    @property
-    def files(self) -> list[Path]:
-        paths = (m.path for m in self.members if m.path and m.stored.skip != A_RESULT)
-        return list(dict.fromkeys(paths))
 
 
 def file_named(folder: Path, name: str) -> Path | None:
@@ -87,7 +82,7 @@ def split_source(source: Any) -> tuple[str, str]:
 
 
 def open_file(path: Path, selection: Selection) -> dict[str, Stored]:
-    suffix = path.suffix.lower()
+    suffix = files.admit(path).suffix.lower()
     if suffix in selection.readers:
         return selection.readers[suffix](path)
     if suffix in (".pkl", ".pickle", ".joblib"):
@@ -148,23 +143,33 @@ def _file_names(paths: Sequence[Path]) -> list[str]:
     return [path.as_posix() for path in relative]
 
 
-def _from_files(
-    label: str, paths: list[Path], name: str, selection: Selection, notes: list[str]
-) -> list[Member]:
+def _is_result(path: Path) -> bool:
+    """A folder of inputs may hold an earlier result, which may then be written again."""
+    if path.suffix.lower() not in (".csv", ".json"):
+        return False
+    with reading(path), path.open("rb") as file:
+        start = file.read(64)
+    scored = start.startswith(b'{\n  "schema"') and b'"barcode"' not in start
+    return scored or start.startswith(b"row,column,score,value")
+
+
+def _from_files(label: str, paths: list[Path], name: str, selection: Selection) -> list[Member]:
     known = [
-        p for p in paths if not p.is_dir() and p.suffix.lower() in {*READERS, *selection.readers}
+        p
+        for p in paths
+        if p.is_file() and p.suffix.lower() in {*READERS, *selection.readers} and not _is_result(p)
     ]
     if others := naturally({p.name for p in paths} - {p.name for p in known}):
-        notes.append(f"{label}: skipped what is not an array file: {listing(others)}")
+        runtime.note(f"{label}: skipped what is not an array file: {listing(others)}")
     if not known:
         raise InputError(
             f"{label} holds no array files ({', '.join(READERS)}). For files in its subfolders, "
             "quote a glob such as 'runs/*/layers.h5'."
         )
-    files = dict(zip(_file_names(known), known, strict=True))
-    by_file = [file for file in files if _matches(file, [name])] if name else []
+    paths_by_name = dict(zip(_file_names(known), known, strict=True))
+    by_file = [file for file in paths_by_name if _matches(file, [name])] if name else []
     members: list[Member] = []
-    for file, path in files.items():
+    for file, path in paths_by_name.items():
         if _matches(file, selection.exclude) or _matches(path.name, selection.exclude):
             continue
         if by_file and file not in by_file:
@@ -178,7 +183,6 @@ def _from_files(
 
 def open_source(source: Any, selection: Selection, placeholder: str = "array") -> Collection:
     """Find a source's members, in natural order. `placeholder` labels one given in Python."""
-    notes: list[str] = []
     single = False
     if not is_path(source):
         from topocli.sources.tensors import read_object
@@ -193,11 +197,11 @@ def open_source(source: Any, selection: Selection, placeholder: str = "array") -
         path = Path(text)
         if text and path.is_dir():
             paths = sorted(p for p in path.iterdir() if not p.name.startswith("."))
-            members = _from_files(label, paths, name, selection, notes)
+            members = _from_files(label, paths, name, selection)
         elif text and path.exists():
             members, single = _members(open_file(path, selection), name, text, path)
         elif matches := sorted(glob.glob(text, recursive=True)):  # noqa: PTH207
-            members = _from_files(label, list(map(Path, matches)), name, selection, notes)
+            members = _from_files(label, list(map(Path, matches)), name, selection)
         else:
             cause = "no file matches" if glob.has_magic(text) else "there is no file"
             raise InputError(f"{cause} {text or repr(text)}. Check the path.")
@@ -222,4 +226,4 @@ def open_source(source: Any, selection: Selection, placeholder: str = "array") -
             held = listing([member.name for member in members])
             raise InputError(f"--include and --exclude leave nothing of {label}. It holds {held}.")
         members = kept
-    return Collection(label, naturally(members, lambda member: member.name), single, notes)
+    return Collection(label, naturally(members, lambda member: member.name), single)

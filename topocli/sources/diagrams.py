@@ -223,7 +223,7 @@ def open_diagrams(
             diagrams += _from_columns(member, columns)
         else:
             diagrams += _from_array(member)
-    found = Source(collection.label, [], collection.notes, [])
+    found = Source(collection.label, [])
     if rest:
         found = layers_of(collection._replace(members=rest), options)
-    return list(map(_checked, diagrams)), found._replace(files=collection.files)
+    return list(map(_checked, diagrams)), found

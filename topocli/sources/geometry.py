@@ -31,7 +31,7 @@ def _rounding(layer: Layer) -> tuple[float, float]:
     return (2.0**-7 if is_bfloat16(dtype) else 2.0**-10 if dtype.itemsize <= 2 else 1e-4), 5e-3
 
 
-@dataclass
+@dataclass(eq=False)
 class Geometry:
     """Gives a layer's space on any machine, from rows held in memory or else from its files."""
 

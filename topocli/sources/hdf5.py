@@ -10,6 +10,7 @@ from typing import Any
 import h5py
 import numpy as np
 
+from topocli import files
 from topocli.core.arrays import Array
 from topocli.errors import InputError
 from topocli.sources.stored import Contiguous, InMemory, Stored, is_real, reading, unreadable
@@ -91,6 +92,7 @@ def _describe(dataset: Any, path: Path, key: str) -> Stored:
     if isinstance(element := h5py.check_vlen_dtype(dtype), np.dtype):
         fault = f"{path}::{key} is ragged. Pad it and give a --mask, or pool it first."
         return unreadable(fault, "" if element.kind == "f" else "lists of whole numbers")
+    files.admit(os.fsdecode(dataset.file.filename))
     if fault := _fault(dataset):
         return Stored(shape, dtype, fault=f"{path}::{key} {fault}.")
     if kind is not None:

@@ -5,6 +5,7 @@ from collections.abc import Sequence
 from contextlib import suppress
 from pathlib import Path
 
+from topocli import files
 from topocli.errors import InputError
 from topocli.sources.collection import Member, file_named
 from topocli.sources.labels import as_text, read_labels
@@ -70,6 +71,7 @@ class Ids:
         if key not in self._folders:
             self._folders[key] = None
             for path in filter(None, (file_named(member.path.parent, name) for name in _NAMES)):
+                files.admit(path)
                 with suppress(InputError):  # such a file may belong to other arrays in the folder
                     self._folders[key] = read_labels(path, n, "ids")
         return self._folders[key]

@@ -7,6 +7,7 @@ from typing import Any
 
 import numpy as np
 
+from topocli import files
 from topocli.core.arrays import Array
 from topocli.errors import InputError
 from topocli.sources.collection import (
@@ -41,7 +42,7 @@ def read_labels(source: Any, n: int, option: str) -> list[str]:
     label = str(source) if is_path(source) else f"the {option} array"
     path, name = split_source(source) if is_path(source) else ("", "")
     if READERS.get(Path(path).suffix.lower(), "").startswith("text") and Path(path).exists():
-        labels = _from_text(Path(path), name, n)
+        labels = _from_text(files.admit(path), name, n)
     else:
         labels = _from_vectors(
             np.asarray(source) if hasattr(source, "iloc") else source, label, option

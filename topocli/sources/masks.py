@@ -4,6 +4,7 @@ import re
 from collections.abc import Sequence
 from dataclasses import replace
 from functools import cache
+from itertools import permutations
 from pathlib import Path
 from typing import Any
 
@@ -140,9 +141,9 @@ def _with_mask(views: Sequence[View], member: Member) -> list[View]:
     ]
 
 
-def require_masks_on_both(first: Sequence[View], second: Sequence[View]) -> None:
+def require_masks_on_all(sources: Sequence[Sequence[View]]) -> None:
     """Two arrays of the same tokens are padded alike, even if only one was saved with the mask."""
-    for with_mask, without in ((first, second), (second, first)):
+    for with_mask, without in permutations(sources, 2):
         padded = {v.shape[:2]: v for v in with_mask if v.mask is not None and not v.mask.all()}
         for view in without:
             if len(view.shape) == 3 and view.mask is None and view.shape[:2] in padded:

@@ -8,6 +8,7 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
+from topocli import runtime
 from topocli.errors import InputError
 from topocli.sources.collection import Collection, Member, Selection
 from topocli.sources.names import LAYER_WORD, listing, naturally
@@ -76,7 +77,7 @@ def wanted_members(collection: Collection, reasons: Sequence[str], noun: str) ->
         if not members:
             raise InputError(f"{collection.label} holds no {noun}, only {listing(skipped)}.")
         if skipped:
-            collection.notes.append(f"{collection.label}: skipped {listing(skipped)}")
+            runtime.note(f"{collection.label}: skipped {listing(skipped)}")
     elif not members:
         raise InputError(f"{collection.label} holds no arrays.")
     for member in members:

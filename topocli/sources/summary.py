@@ -3,7 +3,7 @@
 from typing import Any
 
 from topocli.errors import InputError
-from topocli.sources.activations import Source, layers_of
+from topocli.sources.activations import layers_of
 from topocli.sources.collection import Collection, Member, open_source
 from topocli.sources.diagram_files import diagram_readers
 from topocli.sources.diagrams import is_diagram, named_columns
@@ -30,17 +30,14 @@ def _reading_of(collection: Collection, member: Member, reading: Reading) -> str
     if named_columns(member.stored) is not None:
         return "a persistence diagram"
     try:
-        alone = collection._replace(members=[member], notes=[])
+        alone = collection._replace(members=[member])
         found = layers_of(alone, reading)
-        collection.notes.extend(note for note in found.notes if "flattened" not in note)
         return _describe(found.layers, reading) + "; for dsk, a diagram" * diagram
     except InputError as error:
         return "for dsk, a diagram" if diagram else f"error: {error}"
 
 
-def summarize(
-    source: Any, reading: Reading, placeholder: str
-) -> tuple[Source, list[dict[str, Any]]]:
+def summarize(source: Any, reading: Reading, placeholder: str) -> tuple[str, list[dict[str, Any]]]:
     collection = open_source(source, diagram_readers(reading.selection), placeholder)
     rows: list[tuple[str, tuple[int, ...], Any, str]]
     if reading.members != "layers":
@@ -56,8 +53,7 @@ def summarize(
             (m.name, m.stored.shape, m.stored.dtype, _reading_of(collection, m, reading))
             for m in collection.members
         ]
-        found = Source(collection.label, [], collection.notes, collection.files)
-    return found, [
+    return collection.label, [
         {"name": name, "shape": list(shape), "dtype": dtype_name(dtype), "read_as": how}
         for name, shape, dtype, how in rows
     ]

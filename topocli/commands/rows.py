@@ -1,0 +1,104 @@
+"""The rows of a layer that count: all of them, a group, or a random draw."""
+
+from collections.abc import Sequence
+from functools import partial
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from topocli import runtime
+from topocli.core.arrays import Ints
+from topocli.core.moments import Moments
+from topocli.engine.work import Item
+from topocli.errors import InputError
+from topocli.options.parsed import Options
+from topocli.sources.activations import Source
+from topocli.sources.geometry import Geometry
+from topocli.summaries.summary import Size
+
+
+class Rows(NamedTuple):
+    """Some samples of a layer, in order, or all of them."""
+
+    label: str
+    geometry: Geometry
+    samples: Ints | None = None
+
+    @property
+    def n(self) -> int:
+        return self.geometry.n if self.samples is None else len(self.samples)
+
+    @property
+    def numbers(self) -> Ints:
+        return np.arange(self.n) if self.samples is None else self.samples
+
+    def narrowed(self, chosen: Ints | None) -> "Rows":
+        return self if chosen is None else self._replace(samples=self.numbers[chosen])
+
+    def item(self, standardize: Moments | bool) -> Item:
+        geometry = self.geometry
+        width = 0 if geometry.precomputed else geometry.layer.width
+        return Item(
+            self.label,
+            Size(self.n, width, geometry.metric in ("cosine", "correlation")),
+            geometry.nbytes(self.n, bool(standardize)),
+            partial(geometry.space, self.samples, standardize),
+        )
+
+
+def rows_of(options: Options, sources: Sequence[Source]) -> list[Rows]:
+    """Every layer of every source."""
+    found = [
+        Rows(layer.label, Geometry.of(layer, options.of_input("metric", side)))
+        for side, source in enumerate(sources)
+        for layer in source.layers
+    ]
+    for rows in found:
+        if rows.geometry.precomputed and options.given.get("standardize"):
+            runtime.note(f"--standardize has no effect on {rows.label}, which holds distances")
+    return found
+
+
+def derived_from(options: Options, members: Sequence[Rows], size: int | None) -> dict[str, Any]:
+    """What `like` must know of these rows, to take others in the same way."""
+    square = any(r.geometry.layer.n == r.geometry.layer.width for r in members)
+    given = {"metric": "given"} if square and "euclidean" in options.metric else {}
+    return given | ({"sample": size} if options.sample == "min" else {})
+
+
+def draw(generator: np.random.Generator, n: int, size: int | None) -> Ints | None:
+    return None if size in (None, n) else np.sort(generator.choice(n, size, replace=False))
+
+
+def sample_size(options: Options, members: Sequence[Rows]) -> int | None:
+    size = options.sample
+    if size == "min":
+        size = options.earlier["derived"].get("sample") or min(rows.n for rows in members)
+    for rows in members if size else ():
+        if size > rows.n:
+            raise InputError(
+                f"--sample {size} is more than the {rows.n} rows of {rows.label}. Use --sample min "
+                "or less."
+            )
+    if options.trials > 1 and (whole := [rows.label for rows in members if rows.n == size]):
+        runtime.note(f"every trial draws all the rows of {whole[0]}, so it has no error bar")
+    return size  # type: ignore[no-any-return]
+
+
+def drawn(members: Sequence[Rows], size: int | None, trials: int, seed: int) -> list[list[Rows]]:
+    """Each trial's rows, drawn from each set on its own."""
+    if size is None:
+        return [list(members)]
+    generators = (np.random.default_rng([seed, 0, trial]) for trial in range(trials))
+    return [[rows.narrowed(draw(each, rows.n, size)) for rows in members] for each in generators]
+
+
+def drawn_alike(
+    layers: Sequence[Rows], size: int | None, trials: int, seed: int
+) -> list[list[Rows]]:
+    """Each trial's rows, the same samples of every layer."""
+    places = layers[0]._replace(samples=None)
+    return [
+        [rows.narrowed(chosen.samples) for rows in layers]
+        for (chosen,) in drawn([places], size, trials, seed)
+    ]

@@ -1,0 +1,180 @@
+"""pldiv and barcode: quantities of one set of rows at a time."""
+
+from collections import defaultdict
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+
+from topocli import runtime
+from topocli.commands.bar_tables import bar_table, landscape_table, stacked
+from topocli.commands.loading import singles, sweeps
+from topocli.commands.opening import (
+    chosen_scores,
+    described,
+    distinct_names,
+    member_name,
+    only_layer,
+    opened,
+    settings,
+)  # fmt: skip
+from topocli.commands.rows import Rows, derived_from, drawn, rows_of, sample_size
+from topocli.commands.statistics import laid_out, summarized
+from topocli.core.bars import Bars
+from topocli.engine.sweep import Findings, Sweep
+from topocli.engine.work import Work
+from topocli.errors import InputError
+from topocli.options.parsed import Options
+from topocli.results.document import Document, document
+from topocli.scores import QUANTITIES, SCORES
+from topocli.sources.activations import Source
+from topocli.sources.labels import read_labels
+from topocli.sources.names import naturally
+
+# Options that come from the data unless given: the median of a quantity over the sets.
+_DERIVED = {"bandwidth": "median_distance", "t_cut": "convergence_scale"}
+
+
+def pldiv(options: Options, *sets: Any) -> Document:
+    names = chosen_scores(options)
+    if not sets:
+        raise InputError("pldiv needs at least one set.")
+    sources = opened(options, sets)
+    set_names, members = _sets(options, sources)
+    several = len(members) > 1 or options.groups is not None
+    for target in (options.barcode, options.landscape):
+        if several and str(target).lower().endswith(".npy"):
+            raise InputError(f"{target} cannot name several sets. Use the extension .npz or .csv.")
+    extras = ["bars"] * bool(options.barcode or options.landscape or (options.plot and not several))
+    if extras and options.trials > 1:
+        raise InputError("a barcode belongs to one draw of rows. Leave out --trials.")
+
+    size, cells = sample_size(options, members), singles(len(members))
+    trials = drawn(members, size, options.trials, options.seed)
+    quantities, found = [QUANTITIES[name] for name in (*names, *extras)], list[Findings]()
+    derived = derived_from(options, members, size)
+    with sweeps(options, trials, [(cells, Work.of(quantities, options))], pooled=True) as each:
+        for sweep in each:
+            derived |= {} if found else _derive(options, sweep, names, members)
+            found.append(sweep.run(cells, Work.of(quantities, options | derived)))
+    values = {name: np.stack([trial.scores[name] for trial in found]) for name in names}
+    sizes, totals = ([rows.n for rows in side] for side in (trials[0], members))
+    if len(set(sizes)) > 1:
+        runtime.note(
+            f"the sets have from {min(sizes):,} to {max(sizes):,} rows, and diversity grows "
+            "with the number of rows; --sample min makes them equal"
+        )
+
+    def count(source: Source, sets: Sequence[Rows]) -> int:
+        return sum(rows.n for rows in sets if rows.geometry.layer is source.layers[0])
+
+    result = document(
+        "pldiv",
+        [described(s.label, count(s, members), count(s, trials[0])) for s in sources],
+        settings=settings(options, names, metrics_of(options, sources, members)),
+        derived=derived,
+        rows=set_names if several else None,
+        sizes=sizes if several else None,
+        **laid_out(
+            summarized(values, np.array(sizes), np.array(totals), 0), cells[:, 0] if several else 0
+        ),
+    )
+    if extras:
+        barcodes, named = found[0].others["bars"], set_names if several else None
+        result.tables["barcode"] = stacked("bars", list(map(bar_table, barcodes)), named)
+        if options.landscape:
+            corners = [landscape_table(bars, options.depth) for bars in barcodes]
+            result.tables["landscape"] = stacked("corners", corners, named)
+    return result
+
+
+def barcode(options: Options, x: Any) -> Document:
+    (source,) = opened(options, [x])
+    only_layer(source, "barcode")
+    (rows,) = members = rows_of(options, [source])
+    (bars,), (size,) = barcodes_of(options, members)
+    table = bar_table(bars)
+    result = document(
+        "barcode",
+        [described(source.label, rows.n, size)],
+        settings=settings(options, ["bars"], [[rows.geometry.metric]]),
+        derived=derived_from(options, members, size),
+        bars=[
+            {"dim": dim, "birth": birth, "death": death if death < np.inf else None}
+            for dim, birth, death in zip(*(c.tolist() for c in table.values()), strict=True)
+        ],
+    )
+    result.tables["barcode"] = table
+    return result
+
+
+def barcodes_of(options: Options, members: Sequence[Rows]) -> tuple[list[Bars], list[int]]:
+    """Each set's barcode, and how many of its rows were used."""
+    trials = drawn(members, sample_size(options, members), 1, options.seed)
+    errand = singles(len(members)), Work.of([QUANTITIES["bars"]], options)
+    with sweeps(options, trials, [errand]) as each:
+        return next(each).run(*errand).others["bars"], [rows.n for rows in trials[0]]
+
+
+def metrics_of(
+    options: Options, sources: Sequence[Source], members: Sequence[Rows]
+) -> list[list[str]]:
+    """The metrics in use: of each input if they were set apart, or else of all together."""
+    metric = {id(rows.geometry.layer): rows.geometry.metric for rows in members}
+    each = [[metric[id(layer)] for layer in source.layers] for source in sources if source.layers]
+    return each if len(set(options.metric)) > 1 else [list(metric.values())] * bool(each)
+
+
+def by_label(labels: Sequence[str]) -> dict[str, list[int]]:
+    """The rows of each label, in the labels' order."""
+    places: dict[str, list[int]] = defaultdict(list)
+    for row, label in enumerate(labels):
+        places[label].append(row)
+    try:
+        order = sorted(places, key=float)  # −1 before 0, and 0.25 before 0.5
+    except ValueError:
+        order = naturally(places)
+    return {label: places[label] for label in order}
+
+
+def _sets(options: Options, sources: Sequence[Source]) -> tuple[list[str], list[Rows]]:
+    members = rows_of(options, sources)
+    names = [
+        member_name(s, layer.name, len(s.layers), len(sources))
+        for s in sources
+        for layer in s.layers
+    ]
+    names = distinct_names(names, [rows.label for rows in members])
+    if options.groups is None:
+        return names, members
+    labels = read_labels(options.groups, members[0].n, "--groups")
+    if odd := [rows for rows in members if rows.n != len(labels)]:
+        raise InputError(
+            f"--groups has {len(labels)} labels, but {odd[0].label} has {odd[0].n} rows."
+        )
+    groups = by_label(labels)
+    return (
+        [f"{name}/{label}" if len(members) > 1 else label for name in names for label in groups],
+        [
+            Rows(f"group {label} of {rows.label}", rows.geometry, np.array(places))
+            for rows in members
+            for label, places in groups.items()
+        ],
+    )
+
+
+def _derive(
+    options: Options, sweep: Sweep, names: Sequence[str], members: Sequence[Rows]
+) -> dict[str, Any]:
+    wanted = {option for name in names for option in SCORES[name].options}
+    if options.kernel == "auto" and all(rows.item(False).size.angular for rows in members):
+        wanted.discard("bandwidth")  # the kernel is then linear
+    derived = {}
+    for option, quantity in _DERIVED.items():
+        if option in wanted and options[option] is None:
+            derived[option] = options.known(option)
+            if derived[option] is None:
+                found = sweep.run(singles(len(members)), Work.of([QUANTITIES[quantity]], options))
+                known = [value for value in found.others[quantity] if value is not None]
+                derived[option] = float(np.median(known)) if known else None
+    return derived

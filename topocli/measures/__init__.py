@@ -1,1 +1,0 @@
-"""The scores, a file per family, on representations that share their costly parts."""

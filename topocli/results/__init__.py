@@ -1,0 +1,1 @@
+"""The result, its files and the gate."""

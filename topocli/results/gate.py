@@ -1,0 +1,144 @@
+"""The gate: a result against bounds and against a baseline."""
+
+import math
+from collections.abc import Iterator, Mapping, Sequence
+from typing import IO, Any, NamedTuple
+
+from topocli.errors import InputError
+from topocli.results.document import Document
+from topocli.results.tables import printable
+from topocli.scores import SCORES
+
+
+class Verdict(NamedTuple):
+    row: str | None
+    column: str | None
+    score: str
+    value: float | None
+    rule: str  # "min", "max" or "baseline"
+    limit: float | None
+    tolerance: float
+    excess: float  # by how much it misses; above 0 for a violation
+
+    @property
+    def severity(self) -> float:
+        """The excess on a scale that scores share: relative, but for similarities."""
+        bounded = self.score in SCORES and SCORES[self.score].direction == "similarity"
+        return self.excess / (1 if bounded or not self.limit else abs(self.limit))
+
+    @property
+    def where(self) -> str:
+        names = [name for name in (self.row, self.column) if name is not None]
+        return printable(self.score + (f" at {' / '.join(names)}" if names else ""))
+
+    def __str__(self) -> str:
+        value, limit = ("null" if x is None else f"{x:.8g}" for x in (self.value, self.limit))
+        wanted = {"min": "at least", "max": "at most", "baseline": "the baseline"}[self.rule]
+        within = f" ± {self.tolerance:.2g}" * (self.rule == "baseline" and self.limit is not None)
+        return f"{self.where} is {value}, but must be {wanted} {limit}{within}"
+
+
+def against_bounds(result: Document, rule: str, bounds: Mapping[str, float]) -> Iterator[Verdict]:
+    for name, limit in bounds.items():
+        for cell, value in zip(result.cells(), result.flat(name), strict=True):
+            excess = (
+                math.inf if value is None else limit - value if rule == "min" else value - limit
+            )
+            yield Verdict(*cell, name, value, rule, limit, 0.0, excess)
+
+
+def against_baseline(
+    result: Document,
+    baseline: Document,
+    names: Sequence[str],
+    atol: Mapping[str, float],
+    rtol: Mapping[str, float],
+) -> Iterator[Verdict]:
+    _require_comparable(result, baseline, names)
+    yield from _derived_alike(result, baseline, names)
+    samples = max((entry.get("samples", 0) for entry in result["inputs"]), default=0)
+    for name in names:
+        score = SCORES[name]
+        absolute = atol.get(name, atol.get("", 2 * (score.atol + score.atol_per_sample * samples)))
+        relative = rtol.get(name, rtol.get("", 2 * score.rtol))
+        for cell, value, old in zip(
+            result.cells(), result.flat(name), baseline.flat(name), strict=True
+        ):
+            tolerance = absolute + relative * abs(old or 0)
+            if value is None or old is None:
+                excess = 0.0 if value is old else math.inf
+            else:
+                excess = abs(value - old) - tolerance
+            yield Verdict(*cell, name, value, "baseline", old, tolerance, excess)
+
+
+def _derived_alike(result: Document, baseline: Document, names: Sequence[str]) -> Iterator[Verdict]:
+    """A score is in the units of its range, bandwidth or cut, so those must not move either."""
+    users = {option: SCORES[name] for name in names for option in SCORES[name].options}
+    for option, score in users.items():
+        new, old = (each["derived"].get(option) for each in (result, baseline))
+        if new is not None and old is not None:
+            ends = (
+                {
+                    f"{option}'s {end}": pair
+                    for end, *pair in zip(("start", "end"), new, old, strict=True)
+                }
+                if isinstance(new, list)
+                else {option: [new, old]}
+            )
+            tolerance = 2 * score.rtol * (old[1] - old[0] if isinstance(old, list) else old)
+            for what, (value, limit) in ends.items():
+                excess = abs(value - limit) - tolerance
+                yield Verdict(
+                    None, None, f"the {what}", value, "baseline", limit, tolerance, excess
+                )
+
+
+def _sample_counts(result: Document) -> list[Any]:
+    return result.get("sizes") or sorted({e["samples"] for e in result["inputs"] if "samples" in e})
+
+
+def _require_comparable(result: Document, baseline: Document, names: Sequence[str]) -> None:
+    def options(scores: Any) -> set[str]:
+        return {option for name in scores for option in SCORES[name].options}
+
+    # Which layers there are is checked below, and chance levels are not checked at all.
+    unused = options(SCORES) - options(names) | {"include", "exclude", "permutations"}
+    unused |= set() if "sample" in result["settings"] else {"seed"}
+    new, old = result["settings"], baseline["settings"]
+    if keys := [key for key in new | old if key not in unused and new.get(key) != old.get(key)]:
+        details = "; ".join(f"{key} is {new.get(key)}, and was {old.get(key)}" for key in keys)
+        raise InputError(
+            f"the result and the baseline differ in settings: {details}. "
+            "Compute the result with --like BASELINE."
+        )
+    for axis in ("rows", "columns"):
+        now, before = result.get(axis, []), baseline.get(axis, [])
+        if now != before:
+            changed = sorted(set(now) ^ set(before))[:8] or ["their order"]
+            raise InputError(
+                f"the result and the baseline differ in the layer names of their {axis} "
+                f"({', '.join(changed)}). Compare the same layers, or renew the baseline."
+            )
+    if _sample_counts(result) != _sample_counts(baseline):
+        now, before = (", ".join(map(str, _sample_counts(r)[:8])) for r in (result, baseline))
+        raise InputError(
+            f"the result and the baseline differ in sample count ({now} against {before}), and "
+            "scores change with it. Use the same samples, or renew the baseline."
+        )
+
+
+def write_junit(verdicts: Sequence[Verdict], suite_name: str, file: IO[bytes]) -> None:
+    from xml.etree.ElementTree import Element, ElementTree, SubElement, indent
+
+    counts = {"tests": str(len(verdicts)), "failures": str(sum(v.excess > 0 for v in verdicts))}
+    root = Element("testsuites", counts)
+    suite = SubElement(root, "testsuite", {"name": printable(suite_name), **counts, "errors": "0"})
+    for verdict in verdicts:
+        case = SubElement(
+            suite, "testcase", classname=f"topocli.{verdict.rule}", name=verdict.where
+        )
+        if verdict.excess > 0:
+            SubElement(case, "failure", message=str(verdict)).text = str(verdict)
+    indent(root)
+    ElementTree(root).write(file, "utf-8", xml_declaration=True)
