@@ -6,6 +6,7 @@ from topocli.lazy import submodules
 
 if TYPE_CHECKING:
     from topocli.core import (
+        anchors,
         arrays,
         bars,
         cloud,
@@ -29,6 +30,7 @@ else:
     __getattr__ = submodules(__name__)
 
 __all__ = [
+    "anchors",
     "arrays",
     "bars",
     "cloud",

@@ -5,12 +5,12 @@ from __future__ import annotations
 import copy
 import threading
 from contextlib import suppress
-from typing import NamedTuple
+from typing import TYPE_CHECKING, NamedTuple
 
 import numpy as np
 from xxhash import xxh3_128_digest
 
-from topocli import runtime
+from topocli import core, runtime
 from topocli.core.arrays import (
     Array,
     Floats,
@@ -28,6 +28,9 @@ from topocli.core.arrays import (
 from topocli.core.products import Kept, gram_error, recentre, squared_distances
 from topocli.core.space import ROUNDING, Slack, Space
 
+if TYPE_CHECKING:
+    from topocli.core.anchors import Anchors
+
 _CACHED_VALUES = 2**16  # a float64 block of this size stays in the L2 cache
 _PARALLEL = 1e-28  # unit vectors this close, squared, differ by rounding alone
 _PROBE_ROWS = 256
@@ -38,25 +41,36 @@ Block = tuple[slice | Ints, slice | Ints]  # some rows against others
 class Frame(NamedTuple):
     """The rows centred and scaled, so that their products cancel as little as possible.
 
-    Where float32 is too coarse for them it is `fine`: a tile then holds −d²/2, from float64.
+    Where float32 is too coarse for that, it is `fine`, and a tile holds −d²/2. That comes from
+    products about `anchors`, or else from products in float64.
     """
 
     fine: bool
-    rows: Singles | None  # None if it is fine, or every product is kept
+    rows: Singles | None  # None if its products are in float64, or are all kept
     norms: Floats  # squared
-    reduced: Singles  # what each row adds to −2 times a tile's entry, for a lower bound on d²
+    # For a lower bound on d², what each row adds to −2 times a tile's entry, and its factor in
+    # the product that is taken away.
+    reduced: Singles
+    doubt: Singles
     slack: Slack
+    anchors: Anchors | None = None
     products: Kept | None = None
-    places: Ints | None = None  # into the rows and the products, where they are another cloud's
+    places: Ints | None = None  # in the rows and the products, where they are another cloud's
 
     def take(self, samples: Ints) -> Frame:
         unit, factor, squared, linear = self.slack
         return self._replace(
             norms=self.norms[samples],
             reduced=self.reduced[samples],
+            doubt=self.doubt[samples],
             slack=Slack(unit, factor, squared[samples], linear[samples]),
+            anchors=self.anchors.take(samples) if self.anchors else None,
             places=samples if self.places is None else self.places[samples],
         )
+
+    def rows_at(self, span: slice | Ints) -> Singles:
+        assert self.rows is not None
+        return self.rows[span if self.places is None else self.places[span]]
 
 
 class Cloud(Space):
@@ -125,9 +139,7 @@ class Cloud(Space):
     def singles(self, span: slice | Ints) -> Array:
         """The same, in float32 if the frame holds them so."""
         frame = self._frame or self.frame
-        if frame.rows is None:
-            return self.centred(span)
-        return frame.rows[span if frame.places is None else frame.places[span]]
+        return self.centred(span) if frame.fine or frame.rows is None else frame.rows_at(span)
 
     def _too_tight(self) -> bool:
         """Whether float32 would leave many neighbours of a row impossible to tell apart."""
@@ -143,6 +155,24 @@ class Cloud(Space):
         close = squared - squared.min(1, keepdims=True) < gram_error(self.width, np.float32) * both
         return bool(np.count_nonzero(close) - count > 0.01 * count**2)
 
+    def _anchor_points(self) -> Floats | None:
+        """The centre and a point of each tight cluster, if those leave float32 enough."""
+        sample = np.random.default_rng(0).choice(self.n, min(1024, self.n // 6), replace=False)
+        rows, squared = self.centred(sample), self._squares((sample, sample))
+        norms = np.vecdot(rows, rows)
+        chosen = core.anchors.leaders(squared, norms, min(256, 4 + self.n // 64))
+        residuals = np.sqrt(np.minimum(norms, squared[:, chosen].min(1, initial=np.inf)))
+        np.fill_diagonal(squared, np.inf)
+        doubt = 2 * gram_error(self.width, np.float32) * np.outer(residuals, residuals)
+        close = np.count_nonzero(squared - squared.min(1, keepdims=True) < doubt)
+        if close - len(sample) > 0.003 * len(sample) ** 2:
+            return None
+        return np.vstack([self._centre / self.gap_unit, self._points(sample[chosen])])
+
+    def _points(self, span: slice | Ints) -> Floats:
+        """In multiples of `gap_unit`, and not centred, which would round them."""
+        return self.coordinates(span) / self.gap_unit if self.angular else self.coordinates(span)
+
     @property
     def frame(self) -> Frame:
         with self._lock:
@@ -150,29 +180,41 @@ class Cloud(Space):
             return self._frame
 
     def _make_frame(self, spare: list[Singles]) -> Frame:
-        fine, rows, norms = self._too_tight(), None, np.empty(self.n)
-        if not fine:
+        fine, rows, anchors = self._too_tight(), None, None
+        points = self._anchor_points() if fine else None
+        if points is not None or not fine:
             with suppress(IndexError):
                 rows = spare.pop()
             if rows is None or rows.shape != (self.n, self.width):
                 rows = np.empty((self.n, self.width), np.float32)
+        norms, table = np.empty(self.n), np.zeros((self.n, 1 if points is None else len(points)))
 
         def fill(span: slice) -> None:
             block = self.centred(span)
             norms[span] = np.vecdot(block, block)
+            if points is not None:
+                core.anchors.squares_to(block := self._points(span), points, table[span])
+                block -= points[table[span].argmin(1)]
             if rows is not None:
                 rows[span] = block
 
-        runtime.parallel_map(fill, spans(self.n, 2 * _CACHED_VALUES // self.width), self._seconds)
-        nothing = np.zeros(self.n)
-        error = gram_error(self.width, np.float32) * norms * (not fine)
-        error += self.width * 1e-36  # underflow
+        blocks = spans(self.n, 2 * _CACHED_VALUES // self.width)
+        runtime.parallel_map(fill, blocks, self._seconds * table.shape[1])
+        if points is not None:
+            core.anchors.squares_to(points, points, between := np.empty((len(points),) * 2))
+            anchors = core.anchors.Anchors.of(table, between)
+        nothing, residuals = np.zeros(self.n), table.min(1)
+        rounding = gram_error(self.width, np.float32) * (residuals if fine else norms)
+        floor = self.width * 1e-36 + 1e-12 * residuals  # underflow, and the table's own rounding
+        floor += _PARALLEL / self.gap_unit**2 if self.angular else 0
+        error = 2 * (rounding + floor)
         if self.angular:
-            error += _PARALLEL / self.gap_unit**2
-            slack = Slack(self.gap_unit**2 / 2, ROUNDING, nothing, 2 * ROUNDING * error)
+            slack = Slack(self.gap_unit**2 / 2, ROUNDING, nothing, ROUNDING * error)
         else:
-            slack = Slack(self.gap_unit, ROUNDING, 2 * error, nothing)
-        return Frame(fine, rows, norms, (norms * (not fine) - error).astype(np.float32), slack)
+            slack = Slack(self.gap_unit, ROUNDING, error, nothing)
+        terms = (-floor, np.sqrt(2 * rounding)) if fine else (norms - rounding - floor, nothing)
+        reduced, doubt = np.array(terms, np.float32)
+        return Frame(fine, rows, norms, reduced, doubt, slack, anchors)
 
     @property
     def slack(self) -> Slack:
@@ -189,11 +231,15 @@ class Cloud(Space):
                 spare += [frame.rows] if made and frame.rows is not None else []
 
     def _compute(self, block: Block, out: Singles) -> Singles:
-        if (self._frame or self.frame).fine:  # `keep` holds the lock
+        frame = self._frame or self.frame  # `keep` holds the lock
+        if frame.fine and frame.rows is None:
             return np.multiply(self._squares(block), -0.5, out=out, casting="same_kind")
-        left = self.singles(block[0])
-        right = left if _same(*block) else self.singles(block[1])
-        return np.matmul(left, right.T, out=out, casting="same_kind")
+        rows = self.centred if frame.rows is None else frame.rows_at
+        left = rows(block[0])
+        np.matmul(left, (left if _same(*block) else rows(block[1])).T, out=out, casting="same_kind")
+        if frame.anchors:
+            frame.anchors.complete(*block, out)
+        return out
 
     def raw(self, tile: Tile, out: Singles) -> Array:
         products, places = self.frame.products, self.frame.places
@@ -215,8 +261,15 @@ class Cloud(Space):
     def lower(self, tile: Block, raw: Array, out: Singles) -> None:
         from topocli.core.pairwise import lower_bounds
 
-        left, right = (self.frame.reduced[side] for side in tile)
-        lower_bounds(raw, left, right, self.angular, np.empty(len(right), np.float32), out)
+        terms = (each[side] for each in (self.frame.reduced, self.frame.doubt) for side in tile)
+        lower_bounds(raw, *terms, self.angular, np.empty(out.shape[1], np.float32), out)  # type: ignore[call-arg,arg-type]
+
+    def for_tree(self, tile: Tile, bounds: Singles) -> Singles:
+        return self.frame.anchors.for_tree(*tile, bounds) if self.frame.anchors else bounds
+
+    @property
+    def tied(self) -> bool:
+        return self.frame.fine
 
     def cross_bounds(self, rows: Ints, columns: Ints) -> Floats:
         out = np.empty((len(rows), len(columns)), np.float32)
@@ -280,11 +333,9 @@ class Cloud(Space):
             np.fill_diagonal(squared, 0)
         if marked.any():
             rows, columns = (np.r_[side] for side in block)
-            scale = 1 / self.gap_unit if self.angular else 1.0
             recentre(
-                squared, marked, lambda k: self.coordinates(rows[k]) * scale,
-                lambda k: self.coordinates(columns[k]) * scale,
-            )  # fmt: skip
+                squared, marked, lambda k: self._points(rows[k]), lambda k: self._points(columns[k])
+            )
             i, j = np.divmod(np.flatnonzero(squared < 0), len(columns))
             squared[i, j] = self._squared_gaps(pack(rows[i], columns[j]))
             if self.angular:

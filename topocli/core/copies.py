@@ -35,6 +35,9 @@ class Distinct(Graph):
     def lower(self, tile: Tile, raw: Array, out: Singles) -> None:
         self.space.lower(tile, raw, out)
 
+    def for_tree(self, tile: Tile, bounds: Singles) -> Singles:
+        return self.space.for_tree(tile, bounds)
+
     @cached_property
     def places(self) -> Ints:
         alone = np.diff(self._starts) == 1

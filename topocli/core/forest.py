@@ -53,6 +53,9 @@ class Forest:
         """Take in one tile's lower bounds, from each space."""
         rows, columns = tile
         height, width = bounds[0].shape
+        if self._sides == 1:
+            bounds = [spaces[0].for_tree(tile, bounds[0])]
+        self._loose |= self._sides == 2 and any(space.tied for space in spaces)
         order = np.arange(height)
         while len(order) and not self.abandoned:
             if self._clustered:
@@ -113,12 +116,8 @@ class Forest:
         self._measure(spaces)
         before = len(self._pairs)
         self._prune(spaces[0])
-        self._loose |= self._sides == 2 and before > 8 * self.n and self._tight(spaces)
+        self._loose |= self._sides == 2 and before > 8 * self.n
         self.abandoned = len(self._pairs) > 8 * self.n
-
-    def _tight(self, spaces: Sequence[Graph]) -> bool:
-        """Whether some space's bounds are close enough for a loose scan to rule out its ties."""
-        return any(max(s.slack.squared.max(), s.slack.linear.max()) < 1e-20 for s in spaces)
 
     def merge(self, other: "Forest") -> None:
         """Take in the tiles that another forest has seen."""

@@ -38,17 +38,18 @@ squared_gaps = kernel_per_dtype(_squared_gaps, fastmath={"reassoc"})
 
 @partial(kernel, fastmath={"nnan", "nsz"})
 def lower_bounds(
-    gram: Singles, left: Singles, right: Singles, angular: bool, row: Singles, out: Singles
-) -> None:
+    gram: Singles, left: Singles, right: Singles, left_doubt: Singles, right_doubt: Singles,
+    angular: bool, row: Singles, out: Singles,
+) -> None:  # fmt: skip
     """Turn inner products into distances, given squared norms less their error bounds.
 
     `out` may be `gram`. Going through `row` lets both loops vectorize even so.
     """
     shrink = np.float32(1 - 2.0**-22)
     for i in range(len(left)):
-        source, target, norm = gram[i], out[i], left[i]
+        source, target, norm, doubt = gram[i], out[i], left[i], left_doubt[i]
         for j in range(len(row)):
-            row[j] = norm + right[j] - (source[j] + source[j])
+            row[j] = norm + right[j] - (source[j] + source[j]) - doubt * right_doubt[j]
         for j in range(len(row)):
             squared = row[j] if row[j] > 0 else np.float32(0)
             target[j] = shrink * (squared if angular else np.sqrt(squared))

@@ -64,12 +64,13 @@ class Bracket:
         margin = _SIGMAS * math.sqrt(len(sample) * fraction * (1 - fraction)) + 8
         first, last = math.floor(middle - margin), math.ceil(middle + margin)
         low = float(sample[first]) if first >= 0 else 0.0
-        return cls(n, low, float(sample[last]) if last < len(sample) else math.inf)
+        high = float(sample[last]) if last < len(sample) else math.inf
+        return cls(n, *[(low + high) / 2] * 2) if high <= low * (1 + _NARROW) else cls(n, low, high)
 
     @property
     def known(self) -> bool:
         """Whether the sample alone has settled it."""
-        return self._all is not None or self.high <= self.low * (1 + _NARROW)
+        return self._all is not None or self.low == self.high
 
     def add(self, spaces: Sequence[Graph], tile: Tile, stack: Sequence[Singles]) -> None:
         """Take in one tile's lower bounds, from the one space."""
@@ -123,7 +124,7 @@ class Bracket:
         if self._all is not None:
             return float(self._all[math.floor(rank)]), float(self._all[math.ceil(rank)])
         if self.known:
-            return ((self.low + self.high) / 2,) * 2
+            return self.low, self.high
         rank = math.floor(rank) + 0.5 * (rank % 1 > 0)  # so that subtracting it is exact
         depth = self.n * (self.n - 1) // 2 - 1 - rank - self._above  # from the bracket's top
         if not self._inside and 0 <= depth <= self._waiting - 1:

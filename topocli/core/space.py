@@ -52,6 +52,15 @@ class Graph(ABC):
     def lower(self, tile: Tile, raw: Array, out: Singles) -> None:
         """Write lower bounds on a tile's distances, in the slack's unit."""
 
+    def for_tree(self, tile: Tile, bounds: Singles) -> Singles:
+        """The bounds, with ∞ where an edge is known to lie outside this graph's own tree."""
+        return bounds
+
+    @property
+    def tied(self) -> bool:
+        """Whether many of its distances are known to be nearly equal."""
+        return False
+
     @property
     def places(self) -> Ints:
         """Whose gaps are the `tie_keys`, but for those that are −1."""

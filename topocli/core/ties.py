@@ -9,7 +9,7 @@ from functools import lru_cache
 
 import numpy as np
 
-from topocli.core.arrays import Array, Floats, Ints, Pairs, unpack
+from topocli.core.arrays import LOW_HALF, Array, Floats, Ints, Pairs, unpack
 
 TIE = 1e-12  # relative; float64 rounding stays well below it
 
@@ -45,7 +45,9 @@ def edge_order(weights: Floats, pairs: Pairs, keys: Keys) -> Ints:
         (tied,) = np.nonzero(~(np.append(steps, True) & np.append(True, steps)))
         ties, level = order[tied], np.append(0, steps.cumsum())[tied]
         by_key = keys(pairs[ties]).argsort()
-        order[tied] = ties[by_key[level[by_key].argsort(kind="stable")]]
+        ranked = level[by_key] << 32 | np.arange(len(ties))
+        ranked.sort()  # much faster than a stable argsort
+        order[tied] = ties[by_key[ranked & LOW_HALF]]
     return order
 
 

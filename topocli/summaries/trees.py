@@ -181,8 +181,11 @@ class MaxTree(Summary[Pair, "Tree"]):
         factors = []
         for side in pair.members:
             if bracket := self.rescale and side.root.pending.get(SCALE):
-                # Where the tiles are kept, a second pass with the exact scales is cheaper.
-                if side.root.space.kept or not 0 < bracket.low <= bracket.high < math.inf:
+                # Where the tiles are kept or tied, a second pass with the exact scales is cheaper.
+                again = any(m.root.space.kept or m.root.space.tied for m in pair.members)
+                if (
+                    again and bracket.low < bracket.high
+                ) or not 0 < bracket.low <= bracket.high < math.inf:
                     return None
                 factors.append((1 / bracket.high, 1 / bracket.low))
             else:
