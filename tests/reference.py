@@ -2,6 +2,7 @@
 
 import warnings
 from fractions import Fraction
+from functools import cache
 from itertools import pairwise
 
 import numpy as np
@@ -45,6 +46,7 @@ def snapped(values):
     return result
 
 
+@cache
 def place(row):
     z = (row + 1) * 0x9E3779B97F4A7C15 % 2**64
     z = (z ^ z >> 30) * 0xBF58476D1CE4E5B9 % 2**64
@@ -257,3 +259,44 @@ def diagram_distances(x, y, level=30):
         "w_gamma": planar**0.5,
         "w2": cost[linear_sum_assignment(cost)].sum() ** 0.5,
     }
+
+
+def nearest(d, k):
+    lists = []
+    for i in range(len(d)):
+        others = np.delete(np.arange(len(d)), i)
+        lists.append(others[shortest_first(d, np.full(len(others), i), others)[:k]])
+    return np.array(lists)
+
+
+def neighbour_mask(d, k):
+    mask = np.zeros(d.shape, bool)
+    np.put_along_axis(mask, nearest(d, k), True, 1)
+    return mask
+
+
+def mutual_knn(a, b, k):
+    return (neighbour_mask(a, k) & neighbour_mask(b, k)).sum(1).mean() / k
+
+
+def cknna(a, b, k):
+    def h(x, y):
+        n, mask = len(x), neighbour_mask(x, k) & neighbour_mask(y, k)
+        p, q = mask * (1 - x), mask * (1 - y)
+        return (p * q.T).sum() + p.sum() * q.sum() / (n - 1) / (n - 2) - 2 * (p @ q).sum() / (n - 2)
+
+    return h(a, b) / np.sqrt(h(a, a) * h(b, b))
+
+
+def rsa(a, b):
+    return spearman(squareform(a), squareform(b))
+
+
+def dcor(a, b):
+    a, b = (d - d.mean(0) - d.mean(1)[:, None] + d.mean() for d in (a / a.max(), b / b.max()))
+    return np.sqrt((a * b).sum() / np.linalg.norm(a) / np.linalg.norm(b))
+
+
+def procrustes(x, y):
+    x, y = (z - z.mean(0) for z in (np.asarray(x, float), np.asarray(y, float)))
+    return np.linalg.norm(x.T @ y, "nuc") / np.linalg.norm(x) / np.linalg.norm(y)

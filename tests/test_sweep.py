@@ -24,7 +24,7 @@ from topocli.engine import journal, plan, remote
 from topocli.engine.journal import Journal
 from topocli.engine.store import Store
 
-NAMES = "nts_e,srtd_lite,cka,cka_rbf"
+NAMES = "nts_e,srtd_lite,cka,cka_rbf,mutual_knn,rsa,dcor"
 
 
 def save_layers(name, count, n, width, seed=0):
@@ -34,7 +34,7 @@ def save_layers(name, count, n, width, seed=0):
 def assert_same_scores(found, wanted):
     for name in wanted.scores:
         assert np.array(found.scores[name]) == pytest.approx(
-            np.array(wanted.scores[name]), rel=0, abs=1e-6 * ("cka" in name)
+            np.array(wanted.scores[name]), rel=0, abs=1e-6 * ("cka" in name or name == "dcor")
         )
 
 

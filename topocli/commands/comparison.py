@@ -6,14 +6,17 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from topocli import runtime
 from topocli.commands import statistics
+from topocli.commands.alignment import sample_names
 from topocli.commands.loading import singles, sweeps
 from topocli.commands.rows import Rows, derived_from, drawn_alike, sample_size
-from topocli.core.arrays import Floats, Ints
+from topocli.core.arrays import Array, Floats, Ints
 from topocli.engine.work import Work
 from topocli.errors import InputError
 from topocli.options.parsed import Options
 from topocli.scores import QUANTITIES, SCORES
+from topocli.sources.names import listing
 
 _RESULT_BYTES = 110  # for each value, as a Python float in a list and in the engine's arrays
 
@@ -23,6 +26,7 @@ class Comparison(NamedTuple):
     parts: statistics.Parts
     others: dict[str, list[Any]]  # the extras of each cell, in the first trial
     first: Rows  # what that trial used of the first layer
+    ids: Array  # the names of all that layer's rows
     derived: dict[str, Any]
 
 
@@ -40,6 +44,8 @@ def compare_cells(
         raise InputError(
             f"{of_diagrams[0]} ignores the order of rows, so --permutations cannot test it."
         )
+    resumable, ids = len(cells) > 1 and not extras, sample_names(options, layers[0])
+    extras = [*extras, *["concentration"] * bool(of_pairs)]
     size = sample_size(options, layers[:1])
     trials = drawn_alike(layers, size, options.trials, options.seed)
     n, used, derived = layers[0].n, trials[0][0].n, derived_from(options, layers, size)
@@ -53,7 +59,6 @@ def compare_cells(
     reserved = len(cells) * len(names) * (3 * _RESULT_BYTES + 24 * len(trials) * (2 + work.turns))
 
     found, bars = [], []
-    resumable = len(cells) > 1 and not extras
     with sweeps(options, trials, errands, reserved=reserved, resumable=resumable) as each:
         for trial, sweep in enumerate(each):
             if work.quantities:
@@ -74,7 +79,34 @@ def compare_cells(
             values[name] = np.stack([row, row * np.nan], -1).reshape(len(trials), -1, 2)
     values = {name: values[name] for name in names}
     parts = statistics.summarized(values, used, n, options.permutations)
-    return Comparison(values, parts, found[0].others if found else {}, trials[0][0], derived)
+    others, first = found[0].others if found else {}, trials[0][0]
+    _note_concentration(options, layers, cells, others.get("concentration", ()), ids[first.numbers])
+    return Comparison(values, parts, others, first, ids, derived)
+
+
+def _note_concentration(
+    options: Options, layers: Sequence[Rows], cells: Ints, found: Sequence[Any], names: Array
+) -> None:
+    loud = {
+        int(k): own
+        for c, sides in enumerate(found)
+        if sides
+        for k, own in zip(cells[c], sides, strict=True)
+    }
+    undecided = not options.standardize and "standardize" not in options.given
+    for kind in ("features", "rows") if undecided else ("rows",):
+        if cases := [(own[kind][1], k, own[kind][0]) for k, own in loud.items() if kind in own]:
+            share, k, which = max(cases)
+            total = len(names) if kind == "rows" else layers[k].geometry.layer.width
+            likewise = f" (and likewise in {len(cases) - 1} more of the layers)" * (len(cases) > 1)
+            remedy = "Use --standardize to weigh all features alike"
+            if kind == "rows":
+                remedy = f"Look at {listing([str(name) for name in names[which]], 5)}"
+            runtime.note(
+                f"{len(which):,} of the {total:,} {kind} of {layers[k].label} "
+                f"hold{'s' * (len(which) == 1)} {share:.0%} of the variance{likewise}, so they "
+                f"decide its scores. {remedy}"
+            )
 
 
 def all_against_all(rows: range, columns: range, mirrored: bool) -> tuple[Ints, Ints]:

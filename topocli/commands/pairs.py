@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 
 from topocli import runtime
-from topocli.commands.alignment import in_step, sample_names
+from topocli.commands.alignment import in_step
 from topocli.commands.bar_tables import cross_table
 from topocli.commands.comparison import Comparison, all_against_all, compare_cells
 from topocli.commands.opening import chosen_scores, described, only_layer, opened, settings
@@ -65,12 +65,11 @@ def srtd(options: Options, a: Any, b: Any) -> Document:
         raise InputError("a barcode belongs to one draw of rows. Leave out --trials.")
     explained |= options.ids is not None and options.trials == 1
     sources, rows = _open_pair(options, a, b)
-    ids = sample_names(options, rows[0])
     barcode = "cross_bars" if any(name.endswith("rtd") for name in names) else "lite_bars"
     found = compare_cells(options, rows, _ONE_CELL, names, [barcode] * explained)
     result = _document(options, sources, rows, found, 0)
     if explained:
-        (cross,), numbers = found.others[barcode], found.first.numbers
+        (cross,), numbers, ids = found.others[barcode], found.first.numbers, found.ids
         totals = cross.per_sample(len(numbers))
         order = np.argsort(-totals, kind="stable")
         shares = {"sample": ids[numbers[order]], "total": totals[order]}

@@ -6,7 +6,6 @@ from topocli.lazy import submodules
 
 if TYPE_CHECKING:
     from topocli.core import (
-        anchors,
         arrays,
         bars,
         cloud,
@@ -18,8 +17,10 @@ if TYPE_CHECKING:
         landscape,
         magnitude,
         matrix,
+        nearest,
         passes,
         quantile,
+        ranking,
         rips,
         sparse,
         spatial,
@@ -30,7 +31,6 @@ else:
     __getattr__ = submodules(__name__)
 
 __all__ = [
-    "anchors",
     "arrays",
     "bars",
     "cloud",
@@ -42,8 +42,10 @@ __all__ = [
     "landscape",
     "magnitude",
     "matrix",
+    "nearest",
     "passes",
     "quantile",
+    "ranking",
     "rips",
     "sparse",
     "spatial",

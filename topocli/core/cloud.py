@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING, NamedTuple
 import numpy as np
 from xxhash import xxh3_128_digest
 
-from topocli import core, runtime
+from topocli import runtime
 from topocli.core.arrays import (
     Array,
     Floats,
@@ -157,10 +157,12 @@ class Cloud(Space):
 
     def _anchor_points(self) -> Floats | None:
         """The centre and a point of each tight cluster, if those leave float32 enough."""
+        from topocli.core.anchors import leaders
+
         sample = np.random.default_rng(0).choice(self.n, min(1024, self.n // 6), replace=False)
         rows, squared = self.centred(sample), self._squares((sample, sample))
         norms = np.vecdot(rows, rows)
-        chosen = core.anchors.leaders(squared, norms, min(256, 4 + self.n // 64))
+        chosen = leaders(squared, norms, min(256, 4 + self.n // 64))
         residuals = np.sqrt(np.minimum(norms, squared[:, chosen].min(1, initial=np.inf)))
         np.fill_diagonal(squared, np.inf)
         doubt = 2 * gram_error(self.width, np.float32) * np.outer(residuals, residuals)
@@ -182,6 +184,8 @@ class Cloud(Space):
     def _make_frame(self, spare: list[Singles]) -> Frame:
         fine, rows, anchors = self._too_tight(), None, None
         points = self._anchor_points() if fine else None
+        if fine:  # only then is Numba needed
+            from topocli.core.anchors import Anchors, squares_to
         if points is not None or not fine:
             with suppress(IndexError):
                 rows = spare.pop()
@@ -193,7 +197,7 @@ class Cloud(Space):
             block = self.centred(span)
             norms[span] = np.vecdot(block, block)
             if points is not None:
-                core.anchors.squares_to(block := self._points(span), points, table[span])
+                squares_to(block := self._points(span), points, table[span])
                 block -= points[table[span].argmin(1)]
             if rows is not None:
                 rows[span] = block
@@ -201,8 +205,8 @@ class Cloud(Space):
         blocks = spans(self.n, 2 * _CACHED_VALUES // self.width)
         runtime.parallel_map(fill, blocks, self._seconds * table.shape[1])
         if points is not None:
-            core.anchors.squares_to(points, points, between := np.empty((len(points),) * 2))
-            anchors = core.anchors.Anchors.of(table, between)
+            squares_to(points, points, between := np.empty((len(points),) * 2))
+            anchors = Anchors.of(table, between)
         nothing, residuals = np.zeros(self.n), table.min(1)
         rounding = gram_error(self.width, np.float32) * (residuals if fine else norms)
         floor = self.width * 1e-36 + 1e-12 * residuals  # underflow, and the table's own rounding

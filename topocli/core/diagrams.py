@@ -155,7 +155,7 @@ class DiagramPairs:
     """The pairs (first[k], second[k]) of some diagrams."""
 
     def __init__(self, diagrams: Diagrams, first: Ints, second: Ints) -> None:
-        self._diagrams, self._first, self._second = diagrams, first, second
+        self._diagrams, self._first, self._second = diagrams, first.copy(), second.copy()
         self._gaps: Floats | None = None
 
     def along_curve(self, planar: bool) -> Floats:

@@ -158,11 +158,21 @@ class Normalizing(TypedDict, total=False):
     level: Annotated[int | None, Whole("L", "Steps along the curve.", 1, 50, default=30)]
 
 
+@panel("Scores")
+class Neighbouring(Scored, total=False):
+    neighbours: Annotated[int | None, Whole(
+        "K", "How many nearest rows count.", 1, 1024, default=10)]
+
+
 @panel("Rows")
-class Paired(Scored, Filtering, Sampling, total=False):
+class Shuffling(Neighbouring, Sampling, total=False):
     permutations: Annotated[int | None, Whole(
         "K", "Shuffle the rows K times for a p-value, or 0 to leave chance out.", 0, 10**5,
         recorded=True)]
+
+
+@panel("Rows")
+class Paired(Filtering, Shuffling, total=False):
     align: Annotated[str | None, Choice(
         "ids|position", "How to match rows where the inputs' ids differ.", recorded=True)]
 

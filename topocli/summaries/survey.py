@@ -69,7 +69,9 @@ def _conclude(summary: Summary[Any, Any], scans: list[Scan]) -> None:
             if value is not None:
                 subject.found[summary] = value
 
-    runtime.parallel_map(conclude, range(len(scans)), scans[0].subjects[0].n * 1e-6)
+    runtime.parallel_map(
+        conclude, range(len(scans)), scans[0].subjects[0].n * 1e-6, summary.at_once
+    )
 
 
 def _pass(scans: list[Scan], share: Share) -> None:

@@ -1,0 +1,70 @@
+"""Neighbour scores, RSA, distance correlation and Procrustes against their definitions."""
+
+import numpy as np
+import pytest
+import reference
+from clouds import CLOUDS, MATRICES, cloud, matrix
+from test_trees import member
+
+import topocli
+from topocli import runtime
+from topocli.core import nearest
+from topocli.scores.neighbours import Neighbours
+from topocli.summaries.survey import survey, survey_part
+
+pytestmark = pytest.mark.usefixtures("small_tiles")
+
+
+@pytest.mark.parametrize("k", [1, 10])
+@pytest.mark.parametrize("kind", [*CLOUDS, *(f"matrix {kind}" for kind in MATRICES)])
+def test_neighbour_lists_are_exact_whole_and_in_shares(kind, k):
+    x = matrix(kind[7:], 130) if kind.startswith("matrix") else cloud(kind, 270)
+    metric = "precomputed" if kind.startswith("matrix") else "euclidean"
+    wanted = reference.nearest(reference.distances(x, metric), k)
+    with runtime.configured(threads=2):
+        assert np.array_equal(member(x, metric)[Neighbours(k)].rows, wanted)
+    requests = [[([Neighbours(k)], [member(x, metric)])] for _ in range(4)]
+    survey(requests[3], [survey_part(requests[part], (part, 3)) for part in range(3)])
+    assert np.array_equal(requests[3][0][1][0][Neighbours(k)].rows, wanted)
+
+
+def test_more_ties_than_can_spill_at_once(monkeypatch):
+    monkeypatch.setattr("topocli.core.arrays.TILE_SIDE", 1024)
+    d = matrix("equidistant", 500)
+    assert d.size > nearest._SPILL
+    assert np.array_equal(member(d, "precomputed")[Neighbours(3)].rows, reference.nearest(d, 3))
+
+
+@pytest.mark.parametrize("width", [9, 150])
+@pytest.mark.parametrize("kind", CLOUDS)
+def test_scores_match_their_definitions(kind, width):
+    x = cloud(kind, 110, width)
+    y = np.tanh(reference.standardized(x)[:, :6]) + 0.3 * cloud("gaussian", 110, 6)
+    a, b = reference.distances(x), reference.distances(y)
+    found = topocli.nts(x, y, score="mutual_knn,rsa,dcor,procrustes", neighbours=4).scores
+    wanted = {
+        "mutual_knn": reference.mutual_knn(a, b, 4),
+        "rsa": reference.rsa(a, b),
+        "dcor": reference.dcor(a, b),
+        "procrustes": reference.procrustes(x, y),
+    }
+    assert found == pytest.approx(wanted, abs=1e-4)
+
+
+@pytest.mark.parametrize("kind", ["gaussian", "clusters", "duplicates", "integers"])
+def test_cknna_is_directional(kind):
+    x = cloud(kind, 90)
+    y = x[:, :5] + 0.3 * cloud("gaussian", 90, 5, seed=1)
+    a, b = (reference.distances(z, "cosine") for z in (x, y))
+    a[a < 1e-28] = 0
+    found = topocli.layers([x, y], score="cknna", metric="cosine").array("cknna")
+    wanted = [[1, reference.cknna(a, b, 10)], [reference.cknna(b, a, 10), 1]]
+    assert found == pytest.approx(np.array(wanted), abs=1e-9)
+
+
+def test_what_they_cannot_take(refused, cli, xy):
+    np.save("d.npy", reference.distances(xy[0]))
+    refused("nts x.npy y.npy -s cknna", "--metric cosine")
+    refused("nts d.npy y.npy -s procrustes", "rows of features")
+    result = cli("nts x.npy y.npy -s mutual_knn --neighbours 60").result
+    assert (result["scores"], "--neighbours" in result["notes"][0]) == ({"mutual_knn": None}, True)

@@ -1,0 +1,187 @@
+"""Each row's k nearest rows, exactly, from tiles that pass by once, in O(n k) memory.
+
+Each row has a shelf of candidates, and a limit: the k-th least of their upper bounds. A full shelf
+is cut back to the limit. Only what is left at the end, or where ties overflow, is measured.
+"""
+
+from collections.abc import Sequence
+from typing import NamedTuple
+
+import numpy as np
+
+from topocli.core.arrays import LOW_HALF, Array, Floats, Ints, Singles, Tile, pack, spans
+from topocli.core.jit import helper, kernel, subroutine, trailing_zeros
+from topocli.core.sieve import upper_bound
+from topocli.core.space import Graph
+from topocli.core.ties import TIE
+
+_SPILL = 2**17  # candidates that are measured together
+
+
+class Lists(NamedTuple):
+    """Each row's neighbours and their distances, nearest first."""
+
+    rows: Array
+    distances: Floats
+
+    def matches(self, other: "Lists") -> Array:
+        """Whether each neighbour is also in the other's list for that row."""
+        found = np.empty(self.rows.shape, bool)
+        _match(self.rows, other.rows, np.full(len(self.rows), -1), found)
+        return found
+
+    def reordered(self, order: Ints) -> "Lists":
+        return Lists(order.argsort().astype(np.int32)[self.rows[order]], self.distances[order])
+
+
+class Shelves:
+    def __init__(self, n: int, k: int, first_copies: Ints) -> None:
+        self._k, self._copies, room = k, first_copies, 2 * k + 12
+        self._limit = np.full(n, np.inf, np.float32)
+        self._count, self._who = np.zeros(n, np.int32), np.empty((n, room), np.int32)
+        self._bounds = np.empty((n, 2, room), np.float32)
+        self._best = Lists(np.zeros((n, k), np.int32), np.full((n, k), np.inf))
+        self._merged: list[Shelves] = []
+
+    def add(self, spaces: Sequence[Graph], tile: Tile, stack: Sequence[Singles]) -> None:
+        """Take in one tile's lower bounds."""
+        (space,), (bounds,), row = spaces, stack, 0
+        room = _SPILL + 2 * bounds.shape[1] * self._who.shape[1]
+        spilled, limits = np.empty(room, np.int64), np.empty((2, room), np.float32)
+        while row < len(bounds):
+            row, count = _scan(
+                bounds, tile[0].start, tile[1].start, row, *space.slack[1:], self._k, self._limit,
+                self._count, self._who, self._bounds, np.zeros(bounds.shape[1] // 8 + 1, np.int64),
+                spilled, limits,
+            )  # fmt: skip
+            if count:
+                self._settle(
+                    space, spilled[:count] >> 32, spilled[:count] & LOW_HALF, limits[:, :count]
+                )
+
+    def _settle(self, space: Graph, i: Ints, j: Ints, limits: Array) -> None:
+        lower, upper = np.multiply(limits, space.slack.unit, dtype=np.float64)
+        pairs = pack(self._copies[i], self._copies[j])  # so that copies share one measurement
+        _keep_nearest(i, j, space.verified(pairs, lower, upper), space.places, *self._best)
+
+    def merge(self, other: "Shelves") -> None:
+        """Take in the tiles that another has seen."""
+        self._merged.append(other)
+        np.minimum(self._limit, other._limit, out=self._limit)
+
+    def lists(self, space: Graph) -> Lists:
+        for each in (self, *self._merged):
+            _cut_all(self._k, self._limit, each._count, each._who, each._bounds)
+            for span in spans(space.n, _SPILL // self._k):
+                i, slot = np.nonzero(np.arange(each._who.shape[1]) < each._count[span, None])
+                i += span.start
+                self._settle(
+                    space, i, each._who[i, slot].astype(np.int64), each._bounds[i, :, slot].T
+                )
+        for rows, distances in (each._best for each in self._merged):
+            i, slot = np.nonzero(distances < np.inf)
+            _keep_nearest(
+                i.copy(),
+                rows[i, slot].astype(np.int64),
+                distances[i, slot],
+                space.places,
+                *self._best,
+            )
+        return self._best
+
+
+@subroutine
+def _cut(i: int, k: int, limit: Singles, count: Array, who: Array, bounds: Singles) -> None:
+    lower, upper, held, kept = bounds[i, 0], bounds[i, 1], count[i], 0
+    for p in range(held):
+        if upper[p] < limit[i]:
+            within = np.int32(0)
+            for q in range(np.uint64(held)):
+                within = np.int32(within + (upper[q] <= upper[p]))
+            limit[i] = upper[p] if within >= k else limit[i]
+    for p in range(held):
+        lower[kept], upper[kept], who[i, kept] = lower[p], upper[p], who[i, p]
+        kept += lower[kept] <= limit[i]
+    count[i] = kept
+
+
+@kernel
+def _cut_all(k: int, limit: Singles, count: Array, who: Array, bounds: Singles) -> None:
+    for i in range(len(limit)):
+        _cut(i, k, limit, count, who, bounds)
+
+
+@kernel
+def _scan(
+    tile: Singles, row0: int, column0: int, start: int, factor: float, squared: Floats,
+    linear: Floats, k: int, limit: Singles, count: Array, who: Array, bounds: Singles,
+    words: Array, spilled: Ints, limits: Singles,
+) -> tuple[int, int]:  # fmt: skip
+    """Shelve a tile's entries. Return the next row, and how many candidates spilled."""
+    (height, width), room = tile.shape, who.shape[1]
+    flags, theirs, total = words.view(np.uint8), limit[column0 : column0 + width], 0
+    both = row0 != column0  # a tile on the diagonal holds each pair twice
+    for r in range(start, height):
+        if total >= _SPILL:
+            return r, total
+        row, own = tile[r], limit[row0 + r]
+        for c in range(width):
+            flags[c] = (row[c] <= own) | (both & (row[c] <= theirs[c]))
+        for w in range(len(words)):
+            word = words[w]
+            while word:
+                c = 8 * w + (trailing_zeros(word) >> 3)
+                word &= word - 1
+                i, j, x = row0 + r, column0 + c, row[c]
+                for _ in range(1 + both):
+                    if x <= limit[i] and i != j:
+                        high = upper_bound(
+                            np.float64(x), factor, squared[i] + squared[j], linear[i] + linear[j]
+                        )
+                        who[i, count[i]], bounds[i, 0, count[i]] = j, x
+                        bounds[i, 1, count[i]] = high * (1 + 2.0**-22) + 1e-37
+                        count[i] += 1
+                        if count[i] == room:
+                            _cut(i, k, limit, count, who, bounds)
+                            if count[i] > room - 4:
+                                for p in range(count[i]):
+                                    spilled[total] = i << 32 | who[i, p]
+                                    limits[0, total], limits[1, total] = (
+                                        bounds[i, 0, p],
+                                        bounds[i, 1, p],
+                                    )
+                                    total += 1
+                                count[i] = 0
+                    i, j = j, i
+    return height, total
+
+
+@helper
+def _before(d: float, key: int, other: float, other_key: int) -> bool:
+    return d * (1 + TIE) < other or (d <= other * (1 + TIE) and key < other_key)
+
+
+@kernel
+def _keep_nearest(
+    first: Ints, second: Ints, lengths: Floats, places: Ints, rows: Array, distances: Floats
+) -> None:
+    for e in range(len(first)):
+        i, j, slot = first[e], second[e], rows.shape[1]
+        while slot and _before(
+            lengths[e], abs(places[i] - places[j]),
+            distances[i, slot - 1], abs(places[i] - places[rows[i, slot - 1]]),
+        ):  # fmt: skip
+            if slot < rows.shape[1]:
+                rows[i, slot], distances[i, slot] = rows[i, slot - 1], distances[i, slot - 1]
+            slot -= 1
+        if slot < rows.shape[1]:
+            rows[i, slot], distances[i, slot] = j, lengths[e]
+
+
+@kernel
+def _match(rows: Array, others: Array, mark: Ints, found: Array) -> None:
+    for i in range(len(rows)):
+        for j in others[i]:
+            mark[j] = i
+        for slot in range(rows.shape[1]):
+            found[i, slot] = mark[rows[i, slot]] == i

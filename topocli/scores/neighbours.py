@@ -1,0 +1,92 @@
+"""Scores of each sample's nearest neighbours (Huh et al., 2024)."""
+
+from __future__ import annotations
+
+import math
+from dataclasses import dataclass
+from functools import partial
+from typing import TYPE_CHECKING
+
+from topocli import core
+from topocli.errors import InputError, Undefined
+from topocli.lazy import np
+from topocli.scores.declaration import similarity
+from topocli.summaries.subjects import Pair, Representation
+from topocli.summaries.summary import Cost, Size, Summary
+from topocli.summaries.trees import Copies
+
+if TYPE_CHECKING:
+    from topocli.core.arrays import Ints
+    from topocli.core.nearest import Lists, Shelves
+
+
+@dataclass(frozen=True)
+class Neighbours(Summary[Representation, "Lists"]):
+    """Each row's k nearest other rows, or all the others if there are no more."""
+
+    lasts = True
+    k: int
+
+    def cost(self, size: Size) -> Cost:
+        entries = size.n * min(self.k, size.n)
+        return Cost(24 * entries + 160 * size.n, 12 * entries, 2**24, entries * 1e-6, tiles=True)
+
+    def start(self, member: Representation) -> Shelves:
+        return core.nearest.Shelves(member.n, max(min(self.k, member.n - 1), 1), member[Copies()])
+
+    def finish(self, member: Representation, shelves: Shelves) -> Lists:
+        return shelves.lists(member.space)
+
+    def reordered(self, lists: Lists, order: Ints) -> Lists:
+        return lists.reordered(order)
+
+
+def lists_of(pair: Pair, k: int) -> tuple[Lists, Lists]:
+    pair.require_variation()
+    if pair.n <= k:
+        raise Undefined(pair.label, f"it needs more than {k} rows; see --neighbours")
+    return pair.a[Neighbours(k)], pair.b[Neighbours(k)]
+
+
+of_neighbours = partial(similarity, needs=lambda neighbours: [Neighbours(neighbours)])
+
+
+@of_neighbours(
+    "Mutual kNN", "share of nearest neighbours in common",
+    chance=lambda pair, neighbours: neighbours / (pair.n - 1),
+)  # fmt: skip
+def mutual_knn(pair: Pair, *, neighbours: int) -> float:
+    a, b = lists_of(pair, neighbours)
+    return float(a.matches(b).mean())
+
+
+def _angular_cost(size: Size, neighbours: int) -> Cost:
+    if not size.angular:
+        raise InputError("cknna weighs neighbours by their cosine. Give --metric cosine.")
+    return Cost(working=100 * size.n * neighbours, seconds=size.n * neighbours * 3e-7)
+
+
+def _local_hsic(a: Lists, b: Lists) -> float:
+    """Unbiased HSIC of the two cosine kernels, with 0 wherever j is not i's neighbour in both."""
+    n, entries = len(a.rows), []
+    for own, other in ((a, b), (b, a)):
+        i, slot = np.nonzero(own.matches(other))
+        keys = i * n + own.rows[i, slot]
+        order = keys.argsort()
+        entries.append(1 - own.distances[i, slot][order])
+    (p, q), (i, j) = entries, np.divmod(keys[order], n)
+    _, forth, back = np.intersect1d(i * n + j, j * n + i, assume_unique=True, return_indices=True)
+    crossed = np.bincount(j, p, n) @ np.bincount(i, q, n)
+    return float(p[forth] @ q[back] + p.sum() * q.sum() / (n - 1) / (n - 2) - 2 * crossed / (n - 2))
+
+
+@of_neighbours(
+    "CKNNA", "kernel alignment among shared neighbours", symmetric=False, cost=_angular_cost
+)
+def cknna(pair: Pair, *, neighbours: int) -> float:
+    a, b = lists_of(pair, max(neighbours, 2) if pair.n < 3 else neighbours)
+    norms = _local_hsic(a, a), _local_hsic(b, b)
+    for side, norm in zip(pair.members, norms, strict=True):
+        if norm <= 0:
+            raise Undefined(side.label, "its kernel among neighbours has no positive norm")
+    return _local_hsic(a, b) / math.sqrt(norms[0] * norms[1])
