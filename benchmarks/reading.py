@@ -10,9 +10,9 @@ from inputs import DATA, embeddings
 from safetensors.numpy import load_file, save_file
 
 from topocli import machine, runtime
-from topocli.sources.activations import open_layers
 from topocli.sources.geometry import Geometry
 from topocli.sources.members import Reading
+from topocli.sources.settle import open_layers
 
 
 def write_hdf5(path, x, **options):

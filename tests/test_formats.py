@@ -16,8 +16,8 @@ from safetensors.numpy import save_file
 
 import topocli
 from topocli.sources import geometry, layer
-from topocli.sources.activations import open_layers
 from topocli.sources.members import Reading
+from topocli.sources.settle import open_layers
 
 X = np.random.default_rng(0).integers(-50, 50, size=(30, 6)).astype("f4")  # exact in every dtype
 

@@ -10,8 +10,8 @@ import reference
 
 import topocli
 from topocli.sources import layer
-from topocli.sources.activations import open_layers
 from topocli.sources.members import Reading
+from topocli.sources.settle import open_layers
 
 RNG = np.random.default_rng(0)
 TOKENS, LENGTHS = RNG.normal(size=(20, 7, 5)), RNG.integers(1, 8, 20)
@@ -94,10 +94,13 @@ def test_signs_of_padding_are_asked_about(cli, refused):
     save("b.h5", x=hidden)
     refused("nts a.h5 b.h5 --pool mean", "b.h5::x has none", "--mask")
     assert cli("nts a.h5 b.h5 --pool mean --mask a.h5").result["scores"]["nts_e"] == 1
-    assert "no mask" in cli("pldiv b.h5 --pool mean").err
+    refused("pldiv b.h5 --pool mean", "repeated token", "--mask none")
+    save("d.h5", x=TOKENS)
+    assert "no mask" in cli("pldiv d.h5 --pool mean").err
     save("c.h5", x=hidden, seq_lens=LENGTHS)
     refused("pldiv c.h5 --pool mean", "seq_lens")
-    assert topocli.pldiv(hidden, pool="mean", mask=LENGTHS.tolist()).scores == pytest.approx(
+    options = {"pool": "mean", "mask": LENGTHS.tolist(), "padding": "right"}
+    assert topocli.pldiv(hidden, **options).scores == pytest.approx(
         topocli.pldiv(POOLED["mean"]).scores
     )
 

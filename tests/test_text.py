@@ -2,6 +2,7 @@
 
 import io
 import itertools
+from contextlib import suppress
 from pathlib import Path
 
 import numpy as np
@@ -9,10 +10,10 @@ import pandas as pd
 import pytest
 
 import topocli
-from topocli.sources.activations import open_layers
-from topocli.sources.collection import Selection
 from topocli.sources.labels import read_labels
 from topocli.sources.members import Reading
+from topocli.sources.settle import open_layers
+from topocli.sources.stored import Selection
 
 X = np.random.default_rng(0).normal(size=(300, 4))
 NAMED = pd.DataFrame(X, columns=["f0", "f1", "f2", "f3"])
@@ -217,7 +218,38 @@ def test_labels_that_are_off_by_a_line(here, text):
         read_labels("l.csv", 4, "--groups")
 
 
-def test_fuzzed_tables_are_read_or_refused(here):
+@pytest.mark.parametrize("name", TABLES)
+def test_the_parser_of_large_files_gives_the_same_rows(here, monkeypatch, name):
+    monkeypatch.setattr("topocli.sources.formats.text._LARGE_FILE", 0)
+    assert np.array_equal(read(TABLES[name]), X)
+
+
+def test_a_table_saved_in_any_style_is_right_or_refused(here):
+    rng, right = np.random.default_rng(0), 0
+    for _ in range(400):
+        x = rng.normal(size=(rng.integers(12, 30), rng.integers(3, 7))).round(5)
+        frame = pd.DataFrame(
+            x, columns=[f"f{k}" for k in range(x.shape[1])] if rng.random() < 0.7 else None
+        )
+        if rng.random() < 0.5:
+            frame.insert(rng.choice([0, x.shape[1]]), "text", rng.choice(WORDS[:5], len(x)))
+        if rng.random() < 0.3:
+            frame.insert(0, "id", rng.permutation(len(x)))
+        separator = rng.choice([*",;\t|"])
+        text = frame.to_csv(
+            sep=separator, index=rng.random() < 0.5, header=rng.random() < 0.7,
+            decimal="," if separator == ";" and rng.random() < 0.5 else ".",
+            lineterminator=rng.choice(["\n", "\r\n", "\n\n"]),
+        )  # fmt: skip
+        with suppress(topocli.InputError):
+            assert np.array_equal(read(rng.choice(["", "My vectors\n", "# note\n"]) + text), x), (
+                text
+            )
+            right += 1
+    assert right > 250
+
+
+def test_fuzzed_tables_never_crash(here):
     rng, refusals = np.random.default_rng(0), 0
     seeds = ["\n".join(text.splitlines()[:8]) for text in TABLES.values()]
     seeds += [

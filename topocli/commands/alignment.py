@@ -8,9 +8,9 @@ from topocli.commands.rows import Rows, rows_of
 from topocli.core.arrays import Array
 from topocli.errors import InputError
 from topocli.options.parsed import Options
-from topocli.sources.activations import Source
 from topocli.sources.labels import read_labels
 from topocli.sources.masks import require_masks_on_all
+from topocli.sources.settle import Source
 
 
 def in_step(options: Options, sources: Sequence[Source]) -> list[Rows]:
@@ -20,13 +20,13 @@ def in_step(options: Options, sources: Sequence[Source]) -> list[Rows]:
     return _aligned(rows_of(options, sources), options.align)
 
 
-def sample_names(options: Options, rows: Rows) -> Array:
-    """What to call each row of a layer."""
+def sample_names(options: Options, rows: Rows, own: bool = False) -> Array:
+    """What to call each row of a layer. With `own`, the source's ids serve before numbers."""
     layer = rows.geometry.layer
     if options.ids is not None:
         return np.array(read_labels(options.ids, rows.geometry.n, "--ids"), object)
-    by_name = layer.views[0].sample_axis is None
-    return np.array(layer.ids, object) if by_name else np.arange(rows.geometry.n)
+    ids = layer.ids if own or layer.views[0].sample_axis is None else None
+    return np.array(ids.names, object) if ids and ids.bind else np.arange(rows.geometry.n)
 
 
 def _aligned(layers: Sequence[Rows], align: str | None) -> list[Rows]:
@@ -34,37 +34,42 @@ def _aligned(layers: Sequence[Rows], align: str | None) -> list[Rows]:
     for rows in layers:
         if rows.n != first.n:
             raise InputError(_different_counts(first, rows))
-    named = [rows.geometry.layer for rows in layers if rows.geometry.layer.ids is not None]
-    if align == "position" or not named:
+    if align == "position":
         return list(layers)
-
-    reference, result = named[0], []
+    named = [(rows.geometry.layer, ids) for rows in layers if (ids := rows.geometry.layer.ids)]
+    if align == "ids" and len(named) < len(layers):
+        bare = next(rows.label for rows in layers if not rows.geometry.layer.ids)
+        raise InputError(
+            f"--align ids needs ids in every input, and {bare} has none. Save a vector named ids "
+            "beside it, or leave --align out to match the rows by position."
+        )
+    result = []
     for rows in layers:
-        layer = rows.geometry.layer
-        if layer.ids is None or reference.ids is None or layer.ids == reference.ids:
-            result.append(rows)
-            continue
-        place = {name: k for k, name in enumerate(layer.ids)}
-        reordered = len(place) == rows.n and place.keys() == set(reference.ids)
-        by_name = all(each.views[0].sample_axis is None for each in (layer, reference))
-        if reordered and (align == "ids" or by_name):
-            result.append(rows._replace(samples=np.array([place[name] for name in reference.ids])))
-        elif reordered or align == "ids" or (layer.ids_bind and reference.ids_bind):
-            row = next(
-                k for k, (x, y) in enumerate(zip(reference.ids, layer.ids, strict=True)) if x != y
-            )
-            remedy = (
-                "Use --align ids to match them by id"
-                if reordered
-                else "Save the same samples in both"
-            )
-            raise InputError(
-                f"the ids of {reference.label} and {layer.label} differ, so their rows are not "
-                f"the same samples: row {row} is {reference.ids[row]} in one and {layer.ids[row]} "
-                f"in the other. {remedy}, or use --align position to ignore the ids."
-            )
-        else:
-            result.append(rows)
+        layer, ids = rows.geometry.layer, rows.geometry.layer.ids
+        if ids and ids.names != (wanted := named[0][1]).names:
+            reference, place = named[0][0], {name: k for k, name in enumerate(ids.names)}
+            # Ids may repeat, as those of a sample's tokens do. They then give no order.
+            reordered = len(place) == rows.n and place.keys() == set(wanted.names)
+            by_name = all(each.views[0].sample_axis is None for each in (layer, reference))
+            if reordered and (align == "ids" or by_name):
+                rows = rows._replace(samples=np.array([place[name] for name in wanted.names]))
+            elif reordered or align == "ids" or (ids.bind and wanted.bind):
+                row, x, y = next(
+                    (k, x, y)
+                    for k, (x, y) in enumerate(zip(wanted.names, ids.names, strict=True))
+                    if x != y
+                )
+                remedy = (
+                    "Use --align ids to match them by id"
+                    if reordered
+                    else "Save the same samples in both"
+                )
+                raise InputError(
+                    f"the ids of {reference.label} and {layer.label} differ, so their rows are not "
+                    f"the same samples: row {row} is {x} in one and {y} in the other. {remedy}, or "
+                    "use --align position to ignore the ids."
+                )
+        result.append(rows)
     return result
 
 

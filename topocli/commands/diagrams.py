@@ -165,11 +165,13 @@ def _read(
             entry = described(source.label, rows.n, size)
         found += [
             d._replace(name=member_name(source, d.name, len(diagrams), len(sources)))
-            for d in naturally(diagrams, lambda diagram: diagram.name)
+            for d in (naturally(diagrams, lambda diagram: diagram.name) if count else diagrams)
         ]
         inputs.append(entry | {"diagrams": len(diagrams)})
     recorded = settings(options, names, metrics_of(options, sources, members))
     derived = derived_from(options, members, size)
+    if not all(source.ordered for source in sources):
+        derived["order"] = "alphabet"
     return found, document("dsk", inputs, settings=recorded, derived=derived)
 
 

@@ -13,7 +13,7 @@ from topocli.errors import InputError
 from topocli.options.parsed import Options
 from topocli.results.document import Document, document, label_of, load
 from topocli.sources.labels import read_labels
-from topocli.sources.names import naturally
+from topocli.sources.names import listing, naturally
 
 
 class Square(NamedTuple):
@@ -21,6 +21,7 @@ class Square(NamedTuple):
     score: scores.Score
     rows: list[str]
     values: Floats
+    ordered: bool
 
     @property
     def distances(self) -> Floats:
@@ -124,7 +125,7 @@ def _square(options: Options, source: Any) -> Square:
         raise InputError(f"{label} has one member, so there is nothing to {command}.")
     if options.k > len(rows):
         raise InputError(f"-k must be a whole number from 1 to {len(rows):,}, not {options.k}.")
-    return Square(label, chosen, rows, values)
+    return Square(label, chosen, rows, values, "order" not in result["derived"])
 
 
 def _agreement(truth: Sequence[str] | None, found: Ints) -> float | None:
@@ -139,6 +140,11 @@ def _sequence(square: Square, order: str | None) -> list[int]:
     rows = square.rows
     given = list(range(len(rows)))
     natural = naturally(given, rows.__getitem__)
+    if order is None and not square.ordered:
+        raise InputError(
+            f"only the alphabet orders the rows of {square.label}: {listing(rows, 6)}. Run it "
+            "with an --include for each, in order, or use --order given to accept this one."
+        )
     # Shells sort by bytes, or by a locale that ignores case and punctuation.
     by_shell = (sorted(rows), sorted(rows, key=lambda row: re.sub(r"[\W_]", "", row.lower()) + "n"))
     numbers = [[int(number) for number in re.findall("[0-9]+", row)] for row in rows]

@@ -9,11 +9,12 @@ from topocli.errors import InputError
 from topocli.options.kinds import flag
 from topocli.options.parsed import Options
 from topocli.results.tables import require_one_score
-from topocli.sources.activations import Source, open_layers
-from topocli.sources.collection import Selection, split_source
+from topocli.sources.collection import split_source
 from topocli.sources.layer import Layer
 from topocli.sources.members import Reading
 from topocli.sources.names import listing
+from topocli.sources.settle import Source, open_layers
+from topocli.sources.stored import Selection
 
 
 def chosen_scores(options: Options, names: Iterable[str] | None = None) -> list[str]:
@@ -51,7 +52,7 @@ def reading(options: Options, side: int) -> Reading:
     return Reading(
         Selection(include, exclude, options.header, labels),
         metric, pool, mask, layer_axis and int(layer_axis), int(sample_axis or 0), channels,
-        members or "layers",
+        members or "layers", options.of_input("padding", side), options.order,
     )  # fmt: skip
 
 

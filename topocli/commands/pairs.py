@@ -18,8 +18,8 @@ from topocli.options.parsed import Options
 from topocli.results.document import Document, document
 from topocli.results.tables import SideTable
 from topocli.scores import SCORES
-from topocli.sources.activations import Source
 from topocli.sources.names import listing
+from topocli.sources.settle import Source
 
 _ONE_CELL = np.array([[0, 1]])
 
@@ -37,7 +37,7 @@ def _document(
         options.command.name,
         [described(source.label, layers[0].n, found.first.n) for source in sources],
         settings=settings(options, list(found.values), metrics),
-        derived=found.derived,
+        derived=found.derived | ({} if sources[0].ordered else {"order": "alphabet"}),
         **dict(zip(("rows", "columns"), axes[: np.ndim(places)], strict=False)),
         **laid_out(found.parts, places),
     )

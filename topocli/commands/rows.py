@@ -12,8 +12,8 @@ from topocli.core.moments import Moments
 from topocli.engine.work import Item
 from topocli.errors import InputError
 from topocli.options.parsed import Options
-from topocli.sources.activations import Source
 from topocli.sources.geometry import Geometry
+from topocli.sources.settle import Source
 from topocli.summaries.summary import Size
 
 

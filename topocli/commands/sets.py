@@ -27,9 +27,9 @@ from topocli.errors import InputError
 from topocli.options.parsed import Options
 from topocli.results.document import Document, document
 from topocli.scores import QUANTITIES, SCORES
-from topocli.sources.activations import Source
 from topocli.sources.labels import read_labels
 from topocli.sources.names import naturally
+from topocli.sources.settle import Source
 
 # Options that come from the data unless given: the median of a quantity over the sets.
 _DERIVED = {"bandwidth": "median_distance", "t_cut": "convergence_scale"}

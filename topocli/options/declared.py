@@ -74,6 +74,9 @@ class Opening(Output, total=False):
     mask: Annotated[Data, Masks(
         "SOURCE", "Marks real tokens; or zeros, or none. Repeat for B. Default: an attention_mask "
         "beside the array.", recorded=True)]
+    padding: Annotated[Words, Choice(
+        "left|right", "The padded side, where the mask is a vector of lengths.",
+        each=True, recorded=True)]
     layer_axis: Annotated[Axes, Choice(
         "0|1|none", "The axis of layers in one stacked array.", each=True, recorded=True)]
     sample_axis: Annotated[Axes, Choice(
@@ -83,6 +86,8 @@ class Opening(Output, total=False):
     members: Annotated[Words, Choice(
         "layers|shards|samples", "What a collection's members are. Default: layers.",
         each=True, recorded=True)]
+    order: Annotated[str | None, Choice(
+        "natural", "Sort the layers by name, and take that as their order.", recorded=True)]
     include: Annotated[Words, Texts("GLOB", "Keep only the members that match.", recorded=True)]
     exclude: Annotated[Words, Texts("GLOB", "Leave out the members that match.", recorded=True)]
     header: Annotated[bool | None, Switch(

@@ -2,8 +2,8 @@
 
 import glob
 import os
-from collections.abc import Callable, Sequence
-from dataclasses import dataclass, field
+import re
+from collections.abc import Sequence
 from fnmatch import fnmatchcase
 from importlib import import_module
 from pathlib import Path
@@ -11,31 +11,11 @@ from typing import Any, NamedTuple
 
 from topocli import files, runtime
 from topocli.errors import InputError
-from topocli.sources.names import listing, naturally
-from topocli.sources.stored import Stored, reading
+from topocli.sources.formats import READERS
+from topocli.sources.names import in_order, listing, naturally, numbered
+from topocli.sources.stored import Listing, Selection, Stored, reading
 
-# Each reader is imported when it is needed, and maps a path to its arrays by name.
-READERS = {
-    ".npy": "npy.read_npy",
-    ".npz": "npy.read_npz",
-    **dict.fromkeys((".h5", ".hdf5", ".hdf", ".h5ad"), "hdf5.read_hdf5"),
-    ".safetensors": "tensors.read_safetensors",
-    **dict.fromkeys((".pt", ".pth"), "tensors.read_torch"),
-    ".mat": "matlab.read_matlab",
-    **dict.fromkeys((".csv", ".tsv", ".txt", ".dat"), "text.read_text"),
-}
-
-
-@dataclass(frozen=True)
-class Selection:
-    """The options that decide which arrays a source has."""
-
-    include: Sequence[str] = ()
-    exclude: Sequence[str] = ()
-    header: bool | None = None
-    label_columns: Sequence[str] = ()
-    # By extension, in place of the usual ones.
-    readers: dict[str, Callable[[Path], dict[str, Stored]]] = field(default_factory=dict)
+_NTH = re.compile(r"(?:(.*)/)?@(-?[0-9]+)")
 
 
 class Member(NamedTuple):
@@ -44,7 +24,7 @@ class Member(NamedTuple):
     stored: Stored
     file: str  # its file's name in a collection of files, or else ""
     key: str  # its name in its file
-    siblings: dict[str, Stored]  # all that its container holds, wanted or not
+    siblings: Listing  # all that its container holds, wanted or not
     path: Path | None
 
     @property
@@ -62,7 +42,7 @@ class Member(NamedTuple):
 class Collection(NamedTuple):
     label: str
     members: list[Member]
-    single: bool  # one array, named outright
+    nth: int | None = None  # the one layer that is wanted of each file
 
 
 def file_named(folder: Path, name: str) -> Path | None:
@@ -81,10 +61,17 @@ def split_source(source: Any) -> tuple[str, str]:
     return os.path.expanduser(path), name.strip("/")  # noqa: PTH111
 
 
-def open_file(path: Path, selection: Selection) -> dict[str, Stored]:
-    suffix = files.admit(path).suffix.lower()
+def _suffix(path: Path) -> str:
+    is_zarr = path.is_dir() and any(
+        (path / m).exists() for m in ("zarr.json", ".zgroup", ".zarray")
+    )
+    return ".zarr" if is_zarr else "" if path.is_dir() else path.suffix.lower()
+
+
+def open_file(path: Path, selection: Selection) -> Listing:
+    suffix = _suffix(files.admit(path))
     if suffix in selection.readers:
-        return selection.readers[suffix](path)
+        return selection.readers[suffix](path, selection)
     if suffix in (".pkl", ".pickle", ".joblib"):
         raise InputError(f"{path} is a pickle, and pickles are never loaded. Save it as .npz.")
     if suffix not in READERS:
@@ -92,25 +79,25 @@ def open_file(path: Path, selection: Selection) -> dict[str, Stored]:
     if path.is_file() and not path.stat().st_size:
         raise InputError(f"{path} is empty. Save it again.")
     module, _, function = READERS[suffix].partition(".")
-    options = (selection.header, selection.label_columns) if module == "text" else ()
-    reader: Callable[..., dict[str, Stored]] = getattr(
-        import_module(f"topocli.sources.{module}"), function
+    found: Listing = getattr(import_module(f"topocli.sources.formats.{module}"), function)(
+        path, selection
     )
-    return reader(path, *options)
+    return found
 
 
-def _select(found: dict[str, Stored], name: str, label: str) -> tuple[dict[str, str], bool]:
-    """The keys that NAME picks, each with its name as a member, and whether it named just one."""
-    if name in found:
-        return {name: name}, True
+def _select(found: Listing, name: str, label: str) -> dict[str, str]:
+    """The keys that NAME picks, each with its name as a member."""
+    if name and name in found:
+        return {name: name}
+    shown = [key for key, stored in found.items() if not stored.hidden]
     if not name:
-        return {key: key for key in found}, False
-    inside = {key: key[len(name) + 1 :] for key in found if key.startswith(f"{name}/")}
-    matches = inside or {key: key for key in found if _matches(key, [name])}
+        return {key: key for key in shown}
+    inside = {key: key[len(name) + 1 :] for key in shown if key.startswith(f"{name}/")}
+    matches = inside or {key: key for key in shown if _matches(key, [name])}
     if not matches:
         held = listing(naturally(filter(None, found))) or "one unnamed array"
         raise InputError(f"{label} has no array named {name}. It holds {held}.")
-    return matches, False
+    return matches
 
 
 def _matches(name: str, patterns: Sequence[str]) -> bool:
@@ -120,17 +107,15 @@ def _matches(name: str, patterns: Sequence[str]) -> bool:
     )
 
 
-def _members(
-    found: dict[str, Stored], name: str, label: str, path: Path | None
-) -> tuple[list[Member], bool]:
-    picked, single = _select(found, name, label)
+def _members(found: Listing, name: str, label: str, path: Path | None) -> list[Member]:
     stem = path.stem if path else label
-    return [
+    members = [
         Member(
             member or stem, f"{label}::{key}" if key else label, found[key], "", key, found, path
         )
-        for key, member in picked.items()
-    ], single
+        for key, member in _select(found, name, label).items()
+    ]
+    return members if found.ordered else naturally(members, lambda member: member.name)
 
 
 def _file_names(paths: Sequence[Path]) -> list[str]:
@@ -154,11 +139,7 @@ def _is_result(path: Path) -> bool:
 
 
 def _from_files(label: str, paths: list[Path], name: str, selection: Selection) -> list[Member]:
-    known = [
-        p
-        for p in paths
-        if p.is_file() and p.suffix.lower() in {*READERS, *selection.readers} and not _is_result(p)
-    ]
+    known = [p for p in paths if _suffix(p) in {*READERS, *selection.readers} and not _is_result(p)]
     if others := naturally({p.name for p in paths} - {p.name for p in known}):
         runtime.note(f"{label}: skipped what is not an array file: {listing(others)}")
     if not known:
@@ -166,7 +147,7 @@ def _from_files(label: str, paths: list[Path], name: str, selection: Selection) 
             f"{label} holds no array files ({', '.join(READERS)}). For files in its subfolders, "
             "quote a glob such as 'runs/*/layers.h5'."
         )
-    paths_by_name = dict(zip(_file_names(known), known, strict=True))
+    paths_by_name = dict(naturally(zip(_file_names(known), known, strict=True), lambda f: f[0]))
     by_file = [file for file in paths_by_name if _matches(file, [name])] if name else []
     members: list[Member] = []
     for file, path in paths_by_name.items():
@@ -175,55 +156,77 @@ def _from_files(label: str, paths: list[Path], name: str, selection: Selection) 
         if by_file and file not in by_file:
             continue
         found = open_file(path, selection)
-        for member in _members(found, "" if by_file else name, str(path), path)[0]:
+        for member in _members(found, "" if by_file else name, str(path), path):
             full = f"{file}/{member.name}" if member.key else file
             members.append(member._replace(name=full, file=file))
     return members
 
 
+def _picked(member: Member, patterns: Sequence[str]) -> bool:
+    names = (
+        member.name,
+        member.key,
+        member.key.rpartition("/")[2],
+        member.path.name if member.file and member.path else "",
+    )
+    return any(_matches(name, patterns) for name in names if name)
+
+
 def open_source(source: Any, selection: Selection, placeholder: str = "array") -> Collection:
-    """Find a source's members, in natural order. `placeholder` labels one given in Python."""
-    single = False
+    """Find a source's members. `placeholder` labels one given in Python."""
+    name, nth = "", None
     if not is_path(source):
-        from topocli.sources.tensors import read_object
+        from topocli.sources.formats.tensors import read_object
 
         label = placeholder
-        members, single = _members(
-            read_object(source, label, selection.label_columns), "", label, None
-        )
+        members = _members(read_object(source, label, selection), "", label, None)
     else:
         label = os.fspath(source)
         text, name = split_source(source)
+        if match := _NTH.fullmatch(name):
+            name, nth = match[1] or "", int(match[2])
         path = Path(text)
-        if text and path.is_dir():
+        if text and path.is_dir() and not _suffix(path):
             paths = sorted(p for p in path.iterdir() if not p.name.startswith("."))
             members = _from_files(label, paths, name, selection)
         elif text and path.exists():
-            members, single = _members(open_file(path, selection), name, text, path)
+            members = _members(open_file(path, selection), name, text, path)
         elif matches := sorted(glob.glob(text, recursive=True)):  # noqa: PTH207
             members = _from_files(label, list(map(Path, matches)), name, selection)
         else:
             cause = "no file matches" if glob.has_magic(text) else "there is no file"
             raise InputError(f"{cause} {text or repr(text)}. Check the path.")
 
-    def picked(member: Member, patterns: Sequence[str]) -> bool:
-        names = (
-            member.name,
-            member.key,
-            member.key.rpartition("/")[2],
-            member.path.name if member.file and member.path else "",
-        )
-        return any(_matches(name, patterns) for name in names if name)
-
-    if not single:
+    if [(member.file, member.key) for member in members] != [("", name)]:  # not named outright
         kept = [
             member
             for member in members
-            if (not selection.include or picked(member, selection.include))
-            and not picked(member, selection.exclude)
+            if (not selection.include or _picked(member, selection.include))
+            and not _picked(member, selection.exclude)
         ]
         if members and not kept:
             held = listing([member.name for member in members])
             raise InputError(f"--include and --exclude leave nothing of {label}. It holds {held}.")
         members = kept
-    return Collection(label, naturally(members, lambda member: member.name), single)
+    return Collection(label, members, nth)
+
+
+def arranged(members: Sequence[Member], include: Sequence[str]) -> tuple[list[Member], bool]:
+    """The members in order, and whether anything settles that order but the alphabet."""
+    by_file: dict[str, list[Member]] = {}
+    for member in members:
+        by_file.setdefault(member.file, []).append(member)
+    ordered, settled = [], numbered(list(by_file))
+    for own in by_file.values():
+        own, known = in_order(own, lambda member: member.name, own[0].siblings.ordered)
+        ordered += own
+        settled &= known
+    if not settled and include:
+        turn = [next(k for k, glob in enumerate(include) if _picked(m, [glob])) for m in ordered]
+        runs = [
+            [m for m, own in zip(ordered, turn, strict=True) if own == k]
+            for k in range(len(include))
+        ]
+        if all(numbered([member.name for member in run]) for run in runs):
+            return [member for run in runs for member in run], True
+    return ordered, settled

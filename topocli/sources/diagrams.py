@@ -9,14 +9,14 @@ import numpy as np
 
 from topocli.core.arrays import Array, Floats
 from topocli.errors import InputError
-from topocli.sources.activations import Source, layers_of
 from topocli.sources.collection import Member, open_source
-from topocli.sources.columns import counts_rows
-from topocli.sources.diagram_files import diagram_readers, named_table
+from topocli.sources.formats.columns import counts_rows
+from topocli.sources.formats.diagram_files import diagram_readers, named_table
 from topocli.sources.labels import as_text
 from topocli.sources.members import Reading, wanted_members, why_not_a_layer
 from topocli.sources.names import naturally
-from topocli.sources.stored import InMemory, Row, Stored, Table
+from topocli.sources.settle import Source, layers_of
+from topocli.sources.stored import InMemory, Listing, Row, Stored, Table
 
 _DIMENSION = re.compile(r"(.*[_ .]|h|hom|homology)?(dim(ension)?|degree)|pairtype|homology|[hkq]")
 _CROSS_COLUMNS = 8  # dim, birth, death, four samples and the closer input
@@ -95,6 +95,8 @@ def _from_columns(member: Member, columns: dict[str, Array]) -> Iterator[Diagram
     death = numbers("death") if "death" in columns else birth + numbers("persistence")
     dim = numbers(name) if (name := _dimension_column(member, columns)) else np.zeros(len(birth))
     points = np.column_stack([dim, birth, death])
+    if "isfinite" in columns:  # TTK ends an essential pair at the greatest value
+        points[numbers("isfinite") == 0, 2] = np.inf
     if "pairidentifier" in columns:  # TTK draws the diagonal as one more row, which must not count
         points[numbers("pairidentifier") == -1] = 0
     if "set" not in columns:
@@ -191,7 +193,7 @@ def _vectors_as_tables(members: list[Member]) -> Iterator[Member]:
                 named_table(columns)[""],
                 "",
                 "",
-                {},
+                Listing({}),
                 member.path,
             )
 
@@ -204,7 +206,11 @@ def open_diagrams(
         source, options.selection if points else diagram_readers(options.selection), placeholder
     )
     as_layers = (
-        points or options.members != "layers" or options.layer_axis is not None or options.pool
+        points
+        or options.members != "layers"
+        or options.layer_axis is not None
+        or options.pool
+        or collection.nth is not None
     )
     if as_layers or options.metric == "precomputed":
         return [], layers_of(collection, options)
@@ -217,6 +223,11 @@ def open_diagrams(
     diagrams: list[Diagram] = []
     rest = []
     for member in members:
+        if isinstance(member.stored, Table) and "CriticalType" in member.stored.columns:
+            raise InputError(
+                f"{member.label} is the point data of a TTK diagram. Export its cell data, which "
+                "has PairType, Birth and Persistence."
+            )
         if not is_diagram(member):
             rest.append(member)
         elif (columns := named_columns(member.stored)) is not None:

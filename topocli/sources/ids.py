@@ -1,77 +1,79 @@
 """The names that a source gives its own samples, which show whether two inputs are in step."""
 
 import re
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from contextlib import suppress
+from functools import cache, partial
 from pathlib import Path
 
-from topocli import files
+from topocli import files, runtime
 from topocli.errors import InputError
 from topocli.sources.collection import Member, file_named
 from topocli.sources.labels import as_text, read_labels
-from topocli.sources.layer import Layer
-from topocli.sources.stored import Stored, Table
+from topocli.sources.layer import Ids, Layer
+from topocli.sources.stored import Stored
 
 _NAMES = ("ids", "sample_ids")
 _ID_COLUMN = re.compile(r"(.*[_ .])?ids?", re.IGNORECASE)
 
 
-class Ids:
-    """Finds the ids of one source's layers, and reads each vector once."""
+class IdFinder:
+    """Finds the ids of one source's layers. Each vector is read once, and only if it is needed."""
 
-    def __init__(self, notes: list[str]) -> None:
-        self._notes = notes
+    def __init__(self) -> None:
         self._vectors: dict[int, list[str]] = {}
-        self._folders: dict[tuple[Path, int], list[str] | None] = {}
+        self._in_file = cache(_in_file)
 
-    def name(self, layer: Layer, parts: Sequence[Member], role: str) -> None:
+    def of(self, layer: Layer, parts: Sequence[Member], role: str) -> Callable[[], Ids | None]:
         if role == "samples":
-            layer.ids, layer.ids_bind = [member.name for member in parts], True
-            return
-        found = [ids for ids in map(self._of, parts) if ids]
-        if len(found) < len(parts):
-            layer.ids, layer.ids_bind = self._in_folder(parts[0], layer.n), True
-            return
-        vectors = {id(ids): ids for ids, _ in found}  # shards in one container share one
-        ids = [name for each in vectors.values() for name in each]
-        layer.ids_bind, shape = all(binding for _, binding in found), layer.views[0].shape
-        if len(ids) == layer.n:
-            layer.ids = ids
-        elif shape[1:2] == (len(ids),) and layer.ids_bind:
+            return lambda: Ids([member.name for member in parts], "the members' names", True)
+        own = [next(filter(None, map(member.sibling, _NAMES)), None) for member in parts]
+        vectors = list({id(v): v for v in own if v and (v.is_vector or v.fault)}.values())
+        count, shape = sum(max(v.shape, default=0) for v in vectors), layer.views[0].shape
+        if all(own) and count != layer.n and shape[1:2] == (count,):
             raise InputError(
-                f"{layer.label} has the shape {shape} but {len(ids)} ids, so its samples are not "
+                f"{layer.label} has the shape {shape} but {count} ids, so its samples are not "
                 f"its rows. Use {'--layer-axis 0 or ' * (len(shape) > 2)}--sample-axis 1."
             )
+        if all(own) and vectors:
+            return partial(self._joined, vectors, layer.n, "its ids", True)
+        folder = parts[0].path and parts[0].path.parent
+        beside = [
+            files.admit(path) for name in _NAMES if folder and (path := file_named(folder, name))
+        ]
+        return partial(self._in_columns, parts, layer.n, beside)
 
-    def _of(self, member: Member) -> tuple[list[str], bool] | None:
-        """A member's ids, and whether other ids would mean other samples."""
-        own = next(filter(None, map(member.sibling, _NAMES)), None)
-        stored = own or member.siblings.get("obs/_index")
-        if stored and stored.fault:
-            self._notes.append(f"the order of the rows is not checked, since {stored.fault}")
-        elif stored and stored.is_vector:
-            return self._text(stored), stored is own
-        if not isinstance(table := member.stored, Table):
-            return None
-        labels = table.labels if table.index is None else table.labels | {"": table.index}
-        for name in sorted(labels, key=lambda name: not _ID_COLUMN.fullmatch(name)):
-            if len(set(ids := as_text(labels[name]))) == len(ids):
-                return ids, bool(_ID_COLUMN.fullmatch(name))
-        return None
+    def _joined(self, vectors: Sequence[Stored], n: int, origin: str, bind: bool) -> Ids | None:
+        for vector in vectors:
+            if vector.fault or vector.skip:
+                runtime.note(
+                    f"the order of the rows is not checked, since {vector.fault or vector.skip}"
+                )
+                return None
+            if id(vector) not in self._vectors:
+                self._vectors[id(vector)] = as_text(vector[...])
+        names = [name for vector in vectors for name in self._vectors[id(vector)]]
+        return Ids(names, origin, bind) if len(names) == n else None
 
-    def _text(self, stored: Stored) -> list[str]:
-        if id(stored) not in self._vectors:
-            self._vectors[id(stored)] = as_text(stored[...])
-        return self._vectors[id(stored)]
+    def _in_columns(self, parts: Sequence[Member], n: int, beside: Sequence[Path]) -> Ids | None:
+        """The first column whose values all differ, or else a file of ids in the folder."""
+        for name in sorted(parts[0].stored.beside, key=lambda name: not _ID_COLUMN.fullmatch(name)):
+            columns = [
+                member.stored.beside[name] for member in parts if name in member.stored.beside
+            ]
+            bind = bool(_ID_COLUMN.fullmatch(name))
+            if len(columns) == len(parts) and (
+                bind or not name or columns[0].dtype.kind != "f" or not columns[0].hidden
+            ):
+                found = self._joined(
+                    columns, n, f"the column {name}" if name else "the index", bind
+                )
+                if found and all(len(set(self._vectors[id(c)])) == c.shape[0] for c in columns):
+                    return found
+        return next(filter(None, (self._in_file(path, n) for path in beside)), None)
 
-    def _in_folder(self, member: Member, n: int) -> list[str] | None:
-        if member.path is None:
-            return None
-        key = member.path.parent, n
-        if key not in self._folders:
-            self._folders[key] = None
-            for path in filter(None, (file_named(member.path.parent, name) for name in _NAMES)):
-                files.admit(path)
-                with suppress(InputError):  # such a file may belong to other arrays in the folder
-                    self._folders[key] = read_labels(path, n, "ids")
-        return self._folders[key]
+
+def _in_file(path: Path, n: int) -> Ids | None:
+    with suppress(InputError):  # such a file may belong to other arrays in the folder
+        return Ids(read_labels(path, n, "ids"), path.name, True)
+    return None

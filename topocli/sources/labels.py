@@ -10,18 +10,13 @@ import numpy as np
 from topocli import files
 from topocli.core.arrays import Array
 from topocli.errors import InputError
-from topocli.sources.collection import (
-    READERS,
-    Selection,
-    is_path,
-    open_source,
-    split_source,
-)
-from topocli.sources.columns import LABEL_NAME
-from topocli.sources.layout import is_blank, is_integer, is_number, split
+from topocli.sources.collection import is_path, open_source, split_source
+from topocli.sources.formats import READERS
+from topocli.sources.formats.columns import LABEL_NAME
+from topocli.sources.formats.sniffing import is_blank, is_integer, is_number, split
+from topocli.sources.formats.text import head, open_text, records
 from topocli.sources.names import listing
-from topocli.sources.stored import reading
-from topocli.sources.text import head, open_text, records
+from topocli.sources.stored import Selection, reading
 
 _TITLES = 3  # lines that may stand above a header
 _HEADING = re.compile(r"(name|text|sentence|prompt|token|word|sample|file(name)?)s?|category", re.I)
@@ -57,6 +52,9 @@ def read_labels(source: Any, n: int, option: str) -> list[str]:
 def _from_vectors(source: Any, label: str, option: str) -> list[str]:
     """One vector, or one from each file of a glob, as shards are saved."""
     members = open_source(source, Selection(), label).members
+    if len(members) == 1 and members[0].stored.beside and not members[0].stored.is_vector:
+        columns = listing([name for name in members[0].stored.beside if name])
+        raise InputError(f"{label} has the columns {columns}. Pick one for {option} with ::NAME.")
     if len(members) == 1 and members[0].stored.fault:
         raise InputError(members[0].stored.fault)
     vectors = [m for m in members if m.stored.is_vector]

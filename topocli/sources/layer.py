@@ -4,18 +4,27 @@ import math
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 from functools import cached_property
-from typing import Any
+from itertools import groupby
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from topocli import runtime
 from topocli.core.arrays import Array, Ints, spans
 from topocli.errors import InputError
-from topocli.sources.stored import Contiguous
+from topocli.sources.stored import Contiguous, Deferred, InMemory
 from topocli.sources.view import View
 
 _BLOCK_VALUES = 2**20
 LARGEST = 1e150  # squares of sums of such values stay within float64
+
+
+class Ids(NamedTuple):
+    """The names that a source gives its samples."""
+
+    names: list[str]
+    origin: str
+    bind: bool  # other ids mean other samples, not just another way to name them
 
 
 @dataclass
@@ -23,8 +32,14 @@ class Layer:
     name: str
     label: str
     views: Sequence[View]
-    ids: list[str] | None = None  # names of the samples, from the source itself
-    ids_bind: bool = False  # other ids mean other samples, not just another way to name them
+    find_ids: Callable[[], Ids | None] | None = None
+
+    @cached_property
+    def ids(self) -> Ids | None:
+        return self.find_ids() if self.find_ids else None
+
+    def __getstate__(self) -> dict[str, Any]:
+        return {"name": self.name, "label": self.label, "views": self.views}
 
     @cached_property
     def n(self) -> int:
@@ -74,8 +89,8 @@ class Layer:
         """The rows of some samples, or of all. `inspect` sees every block, with its first row."""
         stored = self.views[0].stored
         as_stored = samples is None and self.is_plain and stored.dtype == self.dtype
-        if as_stored and not isinstance(stored, Contiguous):
-            rows = stored[:]  # whole, as its library reads it best, or as it lies in memory
+        if as_stored and isinstance(stored, InMemory | Deferred):
+            rows = stored[:]  # as it lies in memory, or as its library must give it
             if inspect:
                 runtime.parallel_map(
                     lambda piece: inspect(rows[piece[1]], piece[1].start), self._pieces()
@@ -100,9 +115,12 @@ class Layer:
                 inspect(block, here.start)
             advance(here.stop - here.start)
 
+        # A stream is read by one thread, in order.
+        runs = [list(run) for _, run in groupby(self._pieces(), lambda piece: id(piece[0]))]
+        runs = [[piece] for run in runs for piece in run] if stored.random_access else runs
         with runtime.stage(f"Reading {self.name}", self.n) as advance:
-            size = math.prod(self.views[0].shape) * stored.random_access
-            runtime.parallel_map(fill, self._pieces(), size * 5e-10, at_most=4)
+            seconds = math.prod(self.views[0].shape) * 5e-10
+            runtime.parallel_map(lambda run: list(map(fill, run)), runs, seconds, at_most=4)
         return out
 
     def __getitem__(self, index: Any) -> Array:

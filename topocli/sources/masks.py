@@ -13,14 +13,13 @@ import numpy as np
 from topocli.core.arrays import Array
 from topocli.errors import InputError
 from topocli.sources.collection import (
-    READERS,
     Member,
-    Selection,
     file_named,
     open_source,
 )
+from topocli.sources.formats import READERS
 from topocli.sources.names import listing
-from topocli.sources.stored import Stored, is_real
+from topocli.sources.stored import Selection, Stored, is_real
 from topocli.sources.view import View
 
 _EVERY_CELL = Selection(header=False, label_columns=["none"])  # a mask's row may well be 0,1
@@ -50,7 +49,11 @@ def _read(stored: Stored, label: str) -> Array:
 
 def _files_about_padding(folder: Path, collected: bool) -> dict[str, Stored]:
     """Beside a file that was named alone, only an attention_mask is likely to be its own."""
-    paths = sorted(folder.iterdir()) if collected else [file_named(folder, "attention_mask")]
+    paths = (
+        sorted(folder.iterdir())
+        if collected
+        else [file_named(folder, f"{part}attention_mask") for part in ("", "decoder_")]
+    )
     found = {}
     for path in filter(None, paths):
         if _ABOUT_PADDING.search(path.stem) and path.suffix.lower() in READERS:
@@ -72,13 +75,25 @@ class DefaultMasks:
         shape = view.shape
         if len(shape) < 3:
             return view
-        stored, files = member.sibling("attention_mask"), {}
+        # A decoder has tokens of its own, and so a mask of its own.
+        decodes = "decoder" in (member.key or member.name).lower()
+        name = "decoder_attention_mask" if decodes else "attention_mask"
+        stored, files = member.sibling(name), {}
         if stored is None and member.path:
             files = self._beside(member.path.parent, bool(member.file))
-            stored = files.get("attention_mask")
+            stored = files.get(name)
+        if (
+            stored is None
+            and decodes
+            and not any("encoder" in key for key in [*member.siblings, *files])
+        ):
+            stored = member.sibling(name := "attention_mask") or files.get(name)
+            if stored and "decoder_" in (member.key or member.name).lower():
+                stored = None  # Hugging Face's name for the second half of an encoder and decoder
         if stored is None:
-            for key, other in (member.siblings | files).items() if len(shape) == 3 else ():
-                if other.shape in (shape[:2], shape[:1]) and _ABOUT_PADDING.search(key):
+            for key, other in (member.siblings | files).items():
+                fits = other.shape == shape[:2] or (len(shape) == 3 and other.shape == shape[:1])
+                if fits and _ABOUT_PADDING.search(key):
                     raise InputError(
                         f"{view.label} may be padded, since {key} stands beside it. Give --mask "
                         "SOURCE with 1 for real tokens (or with each row's length), or --mask none."
@@ -86,11 +101,12 @@ class DefaultMasks:
             return view
         alone = len(stored.shape) == 1 and view.sample_axis is None
         mask_shape = (1, *stored.shape) if alone else stored.shape
-        if len(shape) == 3 and mask_shape == shape[:2]:
+        stacked = len(shape) == 4 and mask_shape in (shape[1:3], shape[::2])
+        if mask_shape == shape[:2] and not stacked:
             if id(stored) not in self.used:
-                self.used[id(stored)] = _read(stored, f"the attention_mask beside {view.label}")
-            return replace(view, mask=self.used[id(stored)].reshape(mask_shape))
-        if len(shape) == 4 and mask_shape in (shape[1:3], shape[::2]):
+                self.used[id(stored)] = _read(stored, f"the {name} beside {view.label}")
+            return replace(view, mask=self.used[id(stored)].reshape(mask_shape), mask_name=name)
+        if stacked:
             remedy = f"--layer-axis {int(mask_shape != shape[1:3])}"
         elif len(shape) == 3 and mask_shape == shape[1::-1]:
             remedy = "--sample-axis 1"
@@ -98,11 +114,13 @@ class DefaultMasks:
             remedy = "--layer-axis if it stacks pooled layers, or --mask SOURCE"
         elif len(shape) == 3 and mask_shape[1:] == shape[1:2] and member.file:
             remedy = "--mask SOURCE if it covers all the files together"
+        elif len(shape) == 3:
+            remedy = "--mask SOURCE"
         else:
-            return view
+            return view  # images
         raise InputError(
             f"{view.label} has the shape {shape}, which is not (samples, tokens, features) for its "
-            f"attention_mask of {stored.shape}. Use {remedy}, or --mask none."
+            f"{name} of {stored.shape}. Use {remedy}, or --mask none."
         )
 
 
@@ -122,7 +140,8 @@ def _with_mask(views: Sequence[View], member: Member) -> list[View]:
     stored, label = member.stored, member.label
     rows = sum(view.shape[0] for view in views)
     tokens = max(view.shape[1] for view in views)
-    if stored.shape in ((rows,), (rows, 1)) and tokens > 1 and is_real(stored.dtype):
+    counted = stored.shape in ((rows,), (rows, 1)) and tokens > 1 and is_real(stored.dtype)
+    if counted:
         lengths = stored[...].reshape(-1, 1)
         if ((lengths % 1 != 0) | (lengths > tokens)).any():
             raise InputError(f"{label} is no list of lengths for {tokens} tokens. Give a 0/1 mask.")
@@ -136,7 +155,7 @@ def _with_mask(views: Sequence[View], member: Member) -> list[View]:
         )
     ends = np.cumsum([view.shape[0] for view in views])
     return [
-        replace(view, mask=part)
+        replace(view, mask=part, mask_name=label, lengths=counted)
         for view, part in zip(views, np.split(mask, ends[:-1]), strict=True)
     ]
 

@@ -1,6 +1,7 @@
 """Which members of a collection count, and which of them make up each layer."""
 
 import math
+import os
 import re
 from collections import defaultdict
 from collections.abc import Sequence
@@ -8,14 +9,20 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
+import numpy as np
+
 from topocli import runtime
 from topocli.errors import InputError
-from topocli.sources.collection import Collection, Member, Selection
+from topocli.sources.collection import Collection, Member
 from topocli.sources.names import LAYER_WORD, listing, naturally
-from topocli.sources.stored import Table, dtype_name, is_real
+from topocli.sources.stored import Selection, Table, dtype_name, is_real
 
 _BOOKKEEPING = re.compile(
-    r"(.*_)?mask|(input|token_type|position|sample)_ids|offset_mapping|ids|labels?|targets?|lengths"
+    r"(.*_)?mask|(.*_)?(input|token_type|position|sample)_ids|offset_mapping|ids|labels?|targets?"
+    r"|lengths"
+)
+_LIKE_A_LAYER = re.compile(
+    LAYER_WORD.pattern + r"|conv|pool|encoder|decoder|logit|resid|mlp|attn|(?<![a-z])fc", re.I
 )
 
 
@@ -31,6 +38,8 @@ class Reading:
     sample_axis: int = 0
     channels: str | None = None
     members: str = "layers"
+    padding: str | None = None
+    order: str | None = None
 
     @property
     def mask_word(self) -> str:
@@ -45,10 +54,12 @@ def why_not_a_layer(member: Member, reading: Reading) -> str:
         return "text" if stored.dtype.kind in "OSUT" else "not numbers"
     if not stored.shape:
         return "a scalar"
-    # Samples may be named for words, and "mask" and "label" are words.
-    a_word = reading.members == "samples" and stored.dtype.kind == "f" and member.own_name.isalpha()
-    if _BOOKKEEPING.fullmatch(member.own_name) and len(stored.shape) < 3 and not a_word:
-        return "labels, ids or a mask"
+    if _BOOKKEEPING.fullmatch(member.own_name) and len(stored.shape) < 3:
+        # A layer or a sample may have such a name too, but then it holds fractions.
+        start = stored[:64] if stored.dtype.kind not in "biu" else np.zeros(1)
+        with np.errstate(invalid="ignore"):
+            if not (start.astype(np.float64) % 1 > 0).any():
+                return "labels, ids or a mask"
     column = (
         len(stored.shape) == 2
         and stored.shape[1] == 1
@@ -84,6 +95,11 @@ def wanted_members(collection: Collection, reasons: Sequence[str], noun: str) ->
         stored = member.stored
         if stored.fault:
             raise InputError(stored.fault)
+        if stored.dtype == "V1":
+            raise InputError(
+                f"{member.label} holds 8-bit floats of a kind that its format does not record. "
+                "Save it as float16, or as .safetensors."
+            )
         if not is_real(stored.dtype):
             raise InputError(
                 f"{member.label} holds {dtype_name(stored.dtype)} values. Save real numbers"
@@ -96,25 +112,61 @@ def wanted_members(collection: Collection, reasons: Sequence[str], noun: str) ->
     return [m._replace(name=m.file) if m.file and per_file[m.file] == 1 else m for m in members]
 
 
+def _two_levels(members: Sequence[Member]) -> list[tuple[str, str]]:
+    """Each member's name as an outer and an inner part, where it has both."""
+    if not members[0].file:
+        return [member.name.partition("/")[::2] for member in members]
+    keys = [member.name[len(member.file) + 1 :] for member in members]
+    paths = [member.path.absolute() for member in members if member.path]
+    if len(set(keys)) == 1 and len({path.parent for path in paths}) > 1:
+        common = os.path.commonpath(paths)
+        return [(path.parent.relative_to(common).as_posix(), path.stem) for path in paths]
+    return [(member.file, key) for member, key in zip(members, keys, strict=True)]
+
+
+def _layer_level(
+    label: str, members: Sequence[Member], paths: list[tuple[str, str]], role: str
+) -> int | None:
+    """Which part of the names is the layer: 0, 1, or None if all members make one layer."""
+    levels = [set(level) for level in zip(*paths, strict=True)]
+    named = [len(level) > 1 and all(map(_LIKE_A_LAYER.search, level)) for level in levels]
+    # The parts of one layer are equally wide, and mostly its rows or tokens differ.
+    widths = [member.stored.shape[-1:] for member in members]
+    fits = [
+        len({(path[k], w) for path, w in zip(paths, widths, strict=True)}) == len(levels[k])
+        for k in (0, 1)
+    ]
+    in_folders = bool(members[0].file) and members[0].name == members[0].file
+    if not any(levels[1]) or (
+        in_folders and not any(named) and len(paths) < len(levels[0]) * len(levels[1])
+    ):
+        return None
+    if len(levels[1]) == 1:
+        return 0 if named[0] and in_folders else None if in_folders else 1
+    if len(levels[0]) == 1:
+        return int(named[1] and role == "shards")
+    for evidence in (fits, named):
+        if evidence[0] != evidence[1]:
+            return int(evidence[1])
+    if members[0].file and not in_folders and role == "shards":
+        return 1
+    outer, inner = paths[0]
+    raise InputError(
+        f"in {label}, a name like {outer}/{inner} does not show which part is the layer. Pick one "
+        f"layer: only {outer}, or only {inner}, as in '::{'*/' * (not members[0].file)}{inner}'."
+    )
+
+
 def grouped(collection: Collection, members: list[Member], role: str) -> dict[str, list[Member]]:
     """The members that make up each layer."""
     if role == "layers":
         return {member.name: [member] for member in members}
-    paths = [
-        (m.file, m.name[len(m.file) + 1 :]) if m.file else m.name.partition("/")[::2]
-        for m in members
-    ]
-    if not members[0].file and any(inner for _, inner in paths):  # sample/layer, or layer/sample
-        outer, inner = zip(*paths, strict=True)
-        sides = [
-            len(set(side)) == 1 or all(map(LAYER_WORD.search, side)) for side in (outer, inner)
-        ]
-        if sides[0] == sides[1]:
-            raise InputError(
-                f"in {collection.label}, a name like {members[0].name} does not show which part is "
-                f"the layer. Pick one layer, as in '::*/{inner[0]}' or '::{outer[0]}'."
-            )
-        paths = [path[::-1] for path in paths] if sides[0] else paths
+    paths = _two_levels(members)
+    level = _layer_level(collection.label, members, paths, role)
+    if level is None:
+        paths = [(member.name, "") for member in members]
+    elif level == 0:
+        paths = [(inner, outer) for outer, inner in paths]
     groups: dict[str, list[Member]] = defaultdict(list)
     for member, (part, layer) in zip(members, paths, strict=True):
         groups[layer or Path(collection.label).stem].append(member._replace(name=part))
@@ -123,4 +175,4 @@ def grouped(collection: Collection, members: list[Member], role: str) -> dict[st
             f"the {role} of {collection.label} do not all hold the same arrays. "
             "Pick one with ::NAME, or leave some out with --exclude."
         )
-    return {name: groups[name] for name in naturally(groups)}
+    return {name: naturally(parts, lambda part: part.name) for name, parts in groups.items()}

@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Callable, Iterable, Sequence
+from itertools import pairwise
 from typing import Any, TypeVar
 
 T = TypeVar("T")
@@ -24,6 +25,31 @@ def naturally(items: Iterable[T], name: Callable[[T], str] = str) -> list[T]:
         return parts, name(item)
 
     return sorted(items, key=key)
+
+
+def _skeleton(name: str) -> list[str]:
+    return re.split(r"([0-9]+)", name.casefold())
+
+
+def numbered(names: Sequence[str]) -> bool:
+    """Whether it is always a number that tells each name from the next."""
+    return all(
+        next((k for k, (x, y) in enumerate(zip(*pair, strict=False)) if x != y), 1) % 2
+        for pair in pairwise(map(_skeleton, names))
+    )
+
+
+def in_order(items: Sequence[T], name: Callable[[T], str], saved: bool) -> tuple[list[T], bool]:
+    """As `saved`, unless the names differ only in their numbers. Also whether that settles it."""
+    # In layer1.0 the point parts two numbers, and in T0.5 it belongs to one.
+    words = {
+        re.sub(r"[0-9]+" if LAYER_WORD.search(text) else r"[0-9]+(\.[0-9]+)?", "#", text.casefold())
+        for text in map(name, items)
+    }
+    if saved and len(words) > 1:
+        return list(items), True
+    items = naturally(items, name)
+    return items, saved or numbered(list(map(name, items)))
 
 
 def listing(names: Sequence[str], most: int = 12) -> str:

@@ -6,7 +6,7 @@ import math
 import os
 import zipfile
 import zlib
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, field
 from pathlib import Path
@@ -16,8 +16,6 @@ import numpy as np
 
 from topocli.core.arrays import Array
 from topocli.errors import InputError
-
-A_RESULT = "a topocli result"  # why a file is skipped, and may be written again
 
 _FAULTS = (OSError, ValueError, EOFError, zipfile.BadZipFile, zlib.error)
 
@@ -67,7 +65,10 @@ class Stored:
     dtype: np.dtype[Any]
     fault: str = field(default="", kw_only=True)  # why it cannot be used, should it be asked for
     skip: str = field(default="", kw_only=True)  # what it is, if it is no layer
-
+    doubt: str = field(default="", kw_only=True)  # why its features cannot be told from its labels
+    hidden: bool = field(default=False, kw_only=True)  # it is no member unless it is named
+    # The columns that the format ties to its rows and that are no features. "" is the index.
+    beside: dict[str, Stored] = field(default_factory=dict, kw_only=True)
     chunk_rows: int = field(default=1, kw_only=True)  # that are decoded together
 
     random_access = False  # small pieces can be read at little cost
@@ -87,6 +88,26 @@ class Stored:
 
             values = values.view(ml_dtypes.bfloat16)
         return values
+
+
+class Listing(dict[str, Stored]):
+    """A file's arrays by name, and whether they stand in the order in which they were saved."""
+
+    def __init__(self, arrays: Mapping[str, Stored], ordered: bool = False) -> None:
+        super().__init__(arrays)
+        self.ordered = ordered
+
+
+@dataclass(frozen=True)
+class Selection:
+    """The options that decide which arrays a source has."""
+
+    include: Sequence[str] = ()
+    exclude: Sequence[str] = ()
+    header: bool | None = None
+    label_columns: Sequence[str] = ()
+    # By extension, in place of the usual ones.
+    readers: dict[str, Callable[[Path, Selection], Listing]] = field(default_factory=dict)
 
 
 def unreadable(fault: str = "", skip: str = "") -> Stored:
@@ -117,8 +138,9 @@ class Table(InMemory):
     columns: dict[str, Array] = field(default_factory=dict)
     features: list[str] = field(default_factory=list)
     named: bool = False
-    doubt: str = ""  # why its features cannot be told from its labels
-    index: Array | None = None  # of a DataFrame, where it is no column
+
+    def __post_init__(self) -> None:
+        self.beside = {name: InMemory.of(values) for name, values in self.labels.items()}
 
     @property
     def labels(self) -> dict[str, Array]:
@@ -133,7 +155,7 @@ class Deferred(Stored):
     load: Callable[[], Array]
 
     def read(self, index: Any) -> Array:
-        return np.asarray(self.load()[index])
+        return np.asarray(self.load()[index], self.dtype)
 
 
 @dataclass

@@ -20,6 +20,9 @@ class View:
     pool: str | None = None
     channels_last: bool = False
     mask: Array | None = field(default=None, compare=False)  # True for real tokens
+    mask_name: str = ""
+    lengths: bool = False  # the mask was made from lengths, as if padding were on the right
+    padding: str | None = None
     zeros: str = "ask"  # all-zero tokens are "padding" or "data", or raise the question
 
     @property
@@ -39,10 +42,15 @@ class View:
         return self.pool is not None and len(self.shape) > 2
 
     @property
+    def is_image(self) -> bool:
+        """With a mask, further axes such as heads only split the features."""
+        return len(self.shape) > 3 and self.mask is None
+
+    @property
     def width(self) -> int:
-        if not self.pooled:
-            return math.prod(self.shape[1:])
-        return self.shape[1 if len(self.shape) > 3 and not self.channels_last else -1]
+        if not self.pooled or not self.is_image:
+            return math.prod(self.shape[1 + self.pooled :])
+        return self.shape[-1 if self.channels_last else 1]
 
     @property
     def dtype(self) -> np.dtype[Any]:
@@ -57,12 +65,16 @@ class View:
         if self.pooled:
             how = (
                 ", mean over space"
-                if len(self.shape) > 3
+                if self.is_image
                 else f", {self.pool} " + ("of tokens" if self.pool == "mean" else "token")
             )
         elif len(self.shape) > 2:
             how = ", flattened"
-        return how + (", masked" if self.mask is not None or self.zeros == "padding" else "")
+        return how + (
+            f", masked by {by}"
+            if (by := "its zeros" if self.zeros == "padding" else self.mask_name)
+            else ""
+        )
 
     def rows(self, span: slice) -> Array:
         index: list[Any] = [slice(None)] * (len(self.stored.shape) - bool(self.layer))
@@ -82,11 +94,12 @@ class View:
         return block.astype(self.dtype, copy=False)
 
     def _reduce(self, block: Array, span: slice) -> Array:
-        if block.ndim > 3:
+        if self.is_image:
             if self.pool:
                 space = range(1, block.ndim - 1) if self.channels_last else range(2, block.ndim)
                 return block.mean(tuple(space), dtype=np.float64)  # type: ignore[no-any-return]
             return block.reshape(len(block), -1)
+        block = block.reshape(*block.shape[:2], -1)
         mask = self._real_tokens(block, span)
         if self.pool in ("first", "last"):
             if mask is None:
@@ -105,14 +118,29 @@ class View:
         mask = None if self.mask is None else self.mask[span]
         if self.zeros == "padding":
             mask = (block != 0).any(2)
-        elif mask is None and self.zeros == "ask" and self.pool and block.shape[2] > 1:
-            ends = {"first": [0], "last": [-1], "mean": [0, -1]}[self.pool]
-            if (empty := ~(block[:, ends] != 0).any(2).all(1)).any():
+        elif mask is not None and self.lengths and not mask.all():
+            sides = {"right": mask, "left": mask[:, ::-1]}
+            seen = [side for side, real in sides.items() if not (block[~real] != 0).any()]
+            if not (side := self.padding if self.padding in seen or not seen else seen[0]):
                 raise InputError(
-                    f"{self.label}: row {span.start + empty.argmax()} starts or ends with an "
-                    "all-zero token, which looks like padding. Give --mask SOURCE, or --mask "
-                    "zeros to leave such tokens out, or --mask none to pool them."
+                    f"{self.label} has lengths for a mask, and its padding is not zero, so nothing "
+                    "shows which side is padded. Give --padding left or right."
                 )
+            mask = sides[side]
+        elif mask is None and self.zeros == "ask" and self.pool and block.shape[2] > 1:
+            for end, inner in {"first": [(0, 1)], "last": [(-1, -2)]}.get(
+                self.pool, [(0, 1), (-1, -2)]
+            ):
+                empty = ~(block[:, end] != 0).any(1)
+                twice = (block[:, end] == block[:, inner]).all(1) if block.shape[1] > 2 else empty
+                if (padded := empty | twice).any():
+                    what = "an all-zero" if empty[padded.argmax()] else "a repeated"
+                    zeros = ", or --mask zeros to leave such tokens out" * bool(empty.any())
+                    raise InputError(
+                        f"{self.label}: row {span.start + padded.argmax()} starts or ends with "
+                        f"{what} token, which looks like padding. Give --mask SOURCE{zeros}, or "
+                        "--mask none to pool them."
+                    )
         if mask is not None and not (filled := mask.any(1)).all():
             raise InputError(
                 f"{self.label}: row {span.start + filled.argmin()} has no real token under its "

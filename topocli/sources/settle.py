@@ -1,18 +1,19 @@
-"""From the members of a source to its layers, each with the way it is to be read."""
+"""The one step from a source's arrays to its layers: it settles order, axes, mask and ids."""
 
 from collections.abc import Sequence
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, TypeVar
 
 from topocli import runtime
 from topocli.errors import InputError
-from topocli.sources.collection import Collection, Member, open_source
-from topocli.sources.ids import Ids
+from topocli.sources.collection import Collection, Member, arranged, open_source
+from topocli.sources.ids import IdFinder
 from topocli.sources.layer import Layer
 from topocli.sources.masks import DefaultMasks, open_masks, with_masks
 from topocli.sources.members import Reading, grouped, wanted_members, why_not_a_layer
-from topocli.sources.names import listing
-from topocli.sources.stored import Table
+from topocli.sources.names import listing, naturally, numbered
 from topocli.sources.view import View
+
+T = TypeVar("T")
 
 _FEATURES_FROM = 64  # a last axis this long, unlike the one before it, may not be an image's width
 
@@ -20,6 +21,16 @@ _FEATURES_FROM = 64  # a last axis this long, unlike the one before it, may not 
 class Source(NamedTuple):
     label: str
     layers: list[Layer]
+    ordered: bool = True  # something settles their order besides the alphabet
+
+    def require_order(self, purpose: str) -> None:
+        if not self.ordered:
+            names = [layer.name for layer in self.layers]
+            raise InputError(
+                f"{purpose} depends on the order of the layers of {self.label}, which neither its "
+                f"format nor their names give: {listing(names, 6)}. Name them in order, with an "
+                "--include for each, or give --order natural to accept that one."
+            )
 
     @property
     def views(self) -> list[View]:
@@ -33,19 +44,32 @@ def open_layers(source: Any, reading: Reading, placeholder: str = "array") -> So
 
 def layers_of(collection: Collection, reading: Reading) -> Source:
     reasons = [why_not_a_layer(member, reading) for member in collection.members]
-    members, notes = wanted_members(collection, reasons, "layers"), runtime.current().notes
+    members, notes = wanted_members(collection, reasons, "layers"), list[str]()
+    members, ordered = arranged(members, reading.selection.include)
+    if reading.order == "natural":
+        members, ordered = naturally(members, lambda member: member.name), True
+    groups = grouped(collection, members, reading.members)
+    if reading.members != "layers":
+        ordered = ordered or numbered(list(groups)) or members[0].siblings.ordered
+    nth = collection.nth
+    if nth is not None and reading.layer_axis is None:
+        groups, nth = _nth_of_each_file(collection, groups, ordered), None
+        members = [member for parts in groups.values() for member in parts]
     for member in members:
         _check_shape(member, reading, notes)
     masks = [] if reading.mask is None or reading.mask_word else open_masks(reading.mask)
-    defaults, ids = DefaultMasks(), Ids(notes)
+    defaults, ids = DefaultMasks(), IdFinder()
 
     layers = []
-    for name, parts in grouped(collection, members, reading.members).items():
+    for name, parts in groups.items():
         label = parts[0].label if len(parts) == 1 else collection.label
-        for index in _layer_indices(parts, reading):
+        indices = _layer_indices(parts, reading)
+        for index in indices if nth is None else [_nth(indices, nth, label)]:
             views = [_view(member, index, reading, defaults) for member in parts]
-            if masks and len(views[0].shape) == 3:
+            if masks and views[0].shape[2:] and (len(views[0].shape) == 3 or _fits(views, masks)):
                 views = with_masks(views, masks)
+            for view in views:
+                _check_image(view, reading)
             _check_widths(views, reading)
             own, own_label = name, label
             if index is not None:
@@ -54,9 +78,9 @@ def layers_of(collection: Collection, reading: Reading) -> Source:
             elif 1 < len(parts) < len(members):
                 own_label = f"{name} of {label}"
             layers.append(Layer(own, own_label, views))
-            ids.name(layers[-1], parts, reading.members)
+            layers[-1].find_ids = ids.of(layers[-1], parts, reading.members)
 
-    source = Source(collection.label, layers)
+    source = Source(collection.label, layers, ordered)
     deepest = max((view.shape for view in source.views), key=len)
     if masks and len(deepest) > 3 and all(view.mask is None for view in source.views):
         raise InputError(
@@ -64,8 +88,40 @@ def layers_of(collection: Collection, reading: Reading) -> Source:
         )
     if defaults.used:
         notes.append(f"{collection.label}: padding is left out, as its attention_mask marks it")
-    notes += _assumptions([view for view in source.views if view.sample_axis is not None])
+    for note in notes + _assumptions([v for v in source.views if v.sample_axis is not None]):
+        runtime.note(note)
     return source
+
+
+def _nth(items: Sequence[T], nth: int, label: str) -> T:
+    if not -len(items) <= nth < len(items):
+        raise InputError(
+            f"{label} has {len(items)} layers, so there is no @{nth}. They count from 0."
+        )
+    return items[nth]
+
+
+def _nth_of_each_file(
+    collection: Collection, groups: dict[str, list[Member]], ordered: bool
+) -> dict[str, list[Member]]:
+    by_file: dict[str, list[str]] = {}
+    for name, (member, *_) in groups.items():
+        by_file.setdefault(member.file * (name.startswith(f"{member.file}/")), []).append(name)
+    chosen = {}
+    for file, names in by_file.items():
+        known = ordered or (file and arranged([groups[name][0] for name in names], ())[1])
+        layers = [Layer(name, name, []) for name in names]
+        Source(file or collection.label, layers, bool(known)).require_order(f"@{collection.nth}")
+        name = _nth(names, collection.nth or 0, file or collection.label)
+        chosen[file or name] = groups[name]
+    return chosen
+
+
+def _fits(views: Sequence[View], masks: Sequence[Member]) -> bool:
+    """Whether arrays of four axes or more start with the masks' samples and tokens."""
+    rows, shape = sum(view.shape[0] for view in views), views[0].shape
+    stacked = masks[0].stored.shape in (shape[1:3], shape[:3:2])
+    return not stacked and masks[0].stored.shape in ((rows, shape[1]), shape[:2])
 
 
 def _assumptions(views: Sequence[View]) -> list[str]:
@@ -88,7 +144,7 @@ def _assumptions(views: Sequence[View]) -> list[str]:
 
 def _check_shape(member: Member, reading: Reading, notes: list[str]) -> None:
     stored, shape = member.stored, member.stored.shape
-    if isinstance(stored, Table) and stored.doubt:
+    if stored.doubt:
         raise InputError(stored.doubt)
     if 0 in shape or not shape:
         raise InputError(f"{member.label} has no values to compare: its shape is {shape}.")
@@ -97,8 +153,7 @@ def _check_shape(member: Member, reading: Reading, notes: list[str]) -> None:
             f"{member.label} is a vector of {shape[0]}. Use --metric precomputed if it holds "
             "condensed distances, or save it as (samples, features)."
         )
-    if isinstance(stored, Table) and stored.labels:
-        names = listing([name or "the index" for name in stored.labels])
+    if (names := listing([name for name in stored.beside if name])) and not notes:
         notes.append(f"{member.label}: columns not read as features: {names}")
 
 
@@ -128,25 +183,27 @@ def _view(member: Member, index: int | None, reading: Reading, defaults: Default
         None if reading.members == "samples" else sample_axis,
         reading.pool,
         reading.channels == "last",
+        padding=reading.padding,
         zeros={"none": "data", "zeros": "padding"}.get(reading.mask_word, "ask"),
     )
-    if reading.mask is None:
-        view = defaults.apply(view, member)
+    return defaults.apply(view, member) if reading.mask is None else view
+
+
+def _check_image(view: View, reading: Reading) -> None:
     shape = view.shape
-    if view.pooled and len(shape) > 3:
+    if view.pooled and view.is_image:
         if reading.pool != "mean":
             raise InputError(
-                f"--pool {reading.pool} needs (samples, tokens, features), and {member.label} "
+                f"--pool {reading.pool} needs (samples, tokens, features), and {view.label} "
                 f"gives {shape}. Use --pool mean for images, or --layer-axis for stacked layers."
             )
         unusual = shape[1] == shape[2] or shape[-1] >= _FEATURES_FROM or view.sample_axis is None
         if reading.channels is None and shape[-1] != shape[-2] and unusual:
             raise InputError(
-                f"{member.label} has the shape {member.stored.shape}, which may not be channels, "
+                f"{view.label} has the shape {view.stored.shape}, which may not be channels, "
                 "then height and width. Give --channels first or last, or --layer-axis if it has "
                 "layers."
             )
-    return view
 
 
 def _check_widths(views: Sequence[View], reading: Reading) -> None:

@@ -1,9 +1,11 @@
-"""HDF5, with the conventions of AnnData, pandas and MATLAB v7.3."""
+"""HDF5, also as MATLAB v7.3 writes it."""
 
+import errno
 import math
 import os
 from collections.abc import Iterator
 from dataclasses import dataclass
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -13,19 +15,38 @@ import numpy as np
 from topocli import files
 from topocli.core.arrays import Array
 from topocli.errors import InputError
-from topocli.sources.stored import Contiguous, InMemory, Stored, is_real, reading, unreadable
+from topocli.sources.formats import conventions
+from topocli.sources.stored import (
+    Contiguous,
+    Deferred,
+    InMemory,
+    Listing,
+    Selection,
+    Stored,
+    is_real,
+    reading,
+    unreadable,
+)
 
 _FAULTS = (KeyError, RuntimeError, TypeError, OverflowError)
 
 
 def _open(path: Path) -> Any:
-    """Without locking, which read-only and network disks refuse."""
+    """A writer holds a lock, and what it has yet to write would read as zeros."""
     try:
-        return h5py.File(path, "r", locking=False)
+        file = h5py.File(path, "r")
     except OSError as error:
-        if "locking" not in str(error):
+        if "lock" not in str(error) and "already open" not in str(error):
             raise
-        return h5py.File(path, "r")  # this process has it open already, and the flags must agree
+        # Some network disks have no locks at all.
+        file = (
+            None
+            if error.errno == errno.EAGAIN or "already" in str(error)
+            else h5py.File(path, "r", locking=False)
+        )
+    if file is None or file.id.get_intent() & h5py.h5f.ACC_RDWR:
+        raise InputError(f"{path} is still open for writing. Close it, or wait for its writer.")
+    return file
 
 
 def _missing_filter(dataset: Any) -> int | None:
@@ -63,12 +84,41 @@ def _fault(dataset: Any) -> str:
     """Why reading it would fail, or would give fill values in place of data."""
     if code := _missing_filter(dataset):
         return f"is compressed with HDF5 filter {code}. Install the extra topocli[hdf5]"
+    folder = Path(os.fsdecode(dataset.file.filename)).parent
     if dataset.is_virtual:
-        folder = Path(dataset.file.filename).parent
+        covered = h5py.h5s.create_simple(dataset.shape)
+        covered.select_none()
         for source in dataset.virtual_sources():
-            if not ((folder / source.file_name).exists() or Path(source.file_name).exists()):
+            places = (folder / source.file_name, Path(source.file_name))
+            path = (
+                Path(dataset.file.filename)
+                if source.file_name == "."
+                else next(filter(Path.exists, places), None)
+            )
+            if path is None:
                 return f"is drawn from {source.file_name}, which is missing. Put that file back"
-    elif dataset.size and not dataset.external:
+            with _open(files.admit(path)) as file:
+                part, wanted = file.get(source.dset_name), source.vspace.get_select_npoints()
+                if not isinstance(part, h5py.Dataset) or part.size < wanted or _fault(part):
+                    return (
+                        f"is drawn from {path}::{source.dset_name}, which is missing or unfinished"
+                    )
+            if wanted == dataset.size:
+                covered.select_all()
+            elif covered.get_select_type() == h5py.h5s.SEL_NONE:
+                covered = source.vspace
+            elif covered.get_select_npoints() < dataset.size:
+                covered = covered.combine_select(source.vspace)
+        if gap := dataset.size - covered.get_select_npoints():
+            return f"is virtual, and no source covers {gap:,} of its values. Save it again"
+    elif dataset.external:
+        left = dataset.nbytes
+        for name, offset, size in dataset.external:
+            path, needed = files.admit(name), min(size, left)
+            if needed and (not path.is_file() or path.stat().st_size < offset + needed):
+                return f"keeps its values in {name}, which is missing or cut short. Put it back"
+            left -= needed
+    elif dataset.size:
         if dataset.chunks:
             total = math.prod(
                 -(-size // step) for size, step in zip(dataset.shape, dataset.chunks, strict=True)
@@ -80,13 +130,30 @@ def _fault(dataset: Any) -> str:
     return ""
 
 
+def _matlab_text(path: Path, key: str) -> Array:
+    """A matrix of characters, or a cell of strings."""
+    with reading(path, *_FAULTS), _open(path) as file:
+        codes = file[key][...]
+        rows = codes.T if codes.dtype.kind == "u" else [file[cell][...] for cell in codes.flat]
+    return np.array(
+        [row.astype("<u2").tobytes().decode("utf-16-le").rstrip(" \0") for row in rows], object
+    )
+
+
 def _describe(dataset: Any, path: Path, key: str) -> Stored:
     if dataset.shape is None:
         return unreadable(skip="empty")
     shape, dtype = dataset.shape, dataset.dtype
     kind = dataset.attrs.get("MATLAB_class")  # MATLAB is column-major, so HDF5 shows it transposed
-    if kind in (b"char", "char", b"cell", "cell"):
-        return unreadable(skip="text or a cell array")
+    if kind in (b"char", "char", b"cell", "cell") and "MATLAB_empty" not in dataset.attrs:
+        is_text = kind in (b"char", "char") or all(
+            dataset.file[cell].attrs.get("MATLAB_class") in (b"char", "char")
+            for cell in dataset[...].flat[:8]
+        )
+        if not is_text or len(shape) != 2:
+            return unreadable(skip="a cell array")
+        count = shape[1] if dtype.kind == "u" else dataset.size
+        return Deferred((count,), np.dtype(object), partial(_matlab_text, path.absolute(), key))
     if "MATLAB_empty" in dataset.attrs:
         return InMemory.of(np.empty(0))
     if isinstance(element := h5py.check_vlen_dtype(dtype), np.dtype):
@@ -110,8 +177,9 @@ def _describe(dataset: Any, path: Path, key: str) -> Stored:
 
 
 def _walk(
-    group: Any, path: Path, prefix: str, ancestors: list[Any]
+    group: Any, path: Path, prefix: str, ancestors: list[Any], groups: dict[str, Any]
 ) -> Iterator[tuple[str, Stored]]:
+    groups[prefix[:-1]] = group
     for name in group:
         if isinstance(name, bytes):
             raise ValueError("a name is not UTF-8")
@@ -130,24 +198,24 @@ def _walk(
             yield key, _describe(node, path, key)
         elif not isinstance(node, h5py.Group) or name.startswith("#") or node in ancestors:
             continue
-        elif "MATLAB_sparse" in node.attrs or {"data", "indices", "indptr"} <= set(node):
-            yield key, unreadable(f"{path}::{key} is a sparse matrix. Save it dense.", "sparse")
+        elif "MATLAB_sparse" in node.attrs:
+            yield key, unreadable(f"{path}::{key} is sparse. Save full({name}) instead.", "sparse")
         else:
-            yield from _walk(node, path, f"{key}/", [*ancestors, node])
+            yield from _walk(node, path, f"{key}/", [*ancestors, node], groups)
 
 
-def read_hdf5(path: Path) -> dict[str, Stored]:
+def read_hdf5(path: Path, selection: Selection) -> Listing:
+    known = ("encoding-type", "shape", "h5sparse_format", "h5sparse_shape", "pandas_type", "_index")
     with reading(path, *_FAULTS), _open(path) as file:
-        found = dict(_walk(file, path, "", [file]))
-        if "obs" in file and isinstance(index := file["obs"].attrs.get("_index"), str):
-            # AnnData: only X, obsm and layers have a row per observation.
-            for key, stored in found.items():
-                if key.startswith(("var/", "varm/", "varp/", "obsp/", "uns/", "raw/var")):
-                    stored.skip = stored.skip or "an annotation"
-            if f"obs/{index}" in found:
-                found["obs/_index"] = found.pop(f"obs/{index}")
-    if any(key.endswith("block1_values") and f"{key[:-6]}items" in found for key in found):
-        raise InputError(
-            f"{path} is a pandas table with columns of several types. Save its features alone."
+        groups: dict[str, Any] = {}
+        found = dict(_walk(file["/"], path, "", [file], groups))
+        ordered = all(
+            len(group) < 2 or group.id.get_create_plist().get_link_creation_order()
+            for group in groups.values()
         )
-    return found
+        attributes = {
+            name: {key: group.attrs[key] for key in known if key in group.attrs}
+            for name, group in groups.items()
+        }
+    conventions.apply(str(path), found, attributes)
+    return Listing(found, ordered)

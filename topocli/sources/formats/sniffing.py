@@ -14,6 +14,7 @@ _INTEGER = re.compile(r"[+-]?[0-9]+")
 _DRESSED_NUMBER = re.compile(
     r"([\w.]+\(|\W*)[0-9][0-9 \xa0'.,]*[.,][0-9]+([ed].?[0-9]+)?(\W*|,.*\))", re.I
 )
+csv.field_size_limit(max(csv.field_size_limit(), 2**24))  # a cell may hold a whole vector
 MISSING = {"", "na", "n/a", "#n/a", "null", "none"}
 
 

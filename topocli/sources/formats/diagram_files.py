@@ -4,33 +4,32 @@ import json
 import re
 from collections.abc import Mapping
 from dataclasses import replace
-from functools import partial
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 
 from topocli.errors import InputError
-from topocli.sources.collection import Selection
-from topocli.sources.layout import is_blank, is_comment
-from topocli.sources.stored import A_RESULT, Stored, Table, reading, unreadable
-from topocli.sources.text import head, open_text, read_text
+from topocli.sources.formats.sniffing import is_blank, is_comment, is_number
+from topocli.sources.formats.text import head, open_text, read_text
+from topocli.sources.stored import Listing, Selection, Table, reading, unreadable
 
 _RIPSER_HEADING = re.compile(r"persistence intervals in dim ([0-9]+):", re.IGNORECASE)
 
 
-def named_table(columns: Mapping[str, Any]) -> dict[str, Stored]:
+def named_table(columns: Mapping[str, Any]) -> Listing:
     arrays = {name: np.asarray(values) for name, values in columns.items()}
     values = np.empty((len(next(iter(arrays.values()))), 2))
-    return {"": Table(values.shape, values.dtype, values, arrays, list(arrays), named=True)}
+    return Listing(
+        {"": Table(values.shape, values.dtype, values, arrays, list(arrays), named=True)}
+    )
 
 
-def _read_json(path: Path) -> dict[str, Stored]:
+def _read_json(path: Path, selection: Selection) -> Listing:
     with reading(path, KeyError, TypeError, RecursionError):
         document = json.loads(path.read_bytes())
         if "bars" not in document:
-            why = A_RESULT if "schema" in document else "no barcode"
-            return {"": unreadable(f"{path} is not a barcode file.", why)}
+            return Listing({"": unreadable(f"{path} is not a barcode file.", "no barcode")})
         bars = document["bars"]
         columns: dict[str, Any] = {
             name: np.array([np.inf if bar[name] is None else bar[name] for bar in bars], float)
@@ -41,7 +40,7 @@ def _read_json(path: Path) -> dict[str, Stored]:
     return named_table(columns)
 
 
-def _read_ripser(path: Path) -> dict[str, Stored]:
+def _read_ripser(path: Path) -> Listing:
     rows, dim = [], None
     with reading(path), open_text(path) as file:
         for number, line in enumerate(file, 1):
@@ -56,17 +55,18 @@ def _read_ripser(path: Path) -> dict[str, Stored]:
     )
 
 
-def _read_text(selection: Selection, path: Path) -> dict[str, Stored]:
+def _read_text(path: Path, selection: Selection) -> Listing:
     lines = [line for line in head(path) if not is_blank(line) and not is_comment(line)]
     if any(map(_RIPSER_HEADING.search, lines)):
         return _read_ripser(path)
     gudhi = path.suffix.lower() == ".pers"
-    if not lines or re.search(
-        r"birth.*(death|persistence)|(death|persistence).*birth", lines[-1], re.I
-    ):
+    last = {word.lower() for word in re.findall(r"\w+", lines[-1])} if lines else set()
+    heading = {"birth", "births"} & last and {"death", "deaths", "persistence"} & last
+    timed = {"birth_time", "death_time"} <= last
+    if not lines or ((heading or timed) and not any(map(is_number, last))):
         return named_table({"birth": [], "death": []})  # an empty diagram
-    found = read_text(path, False if gudhi else selection.header, selection.label_columns)
-    table = found[""]
+    found = read_text(path, replace(selection, header=False) if gudhi else selection)
+    table = found.get("")
     if gudhi and isinstance(table, Table):
         if not 2 <= len(table.columns) <= 4:
             raise InputError(
@@ -78,5 +78,5 @@ def _read_text(selection: Selection, path: Path) -> dict[str, Stored]:
 
 
 def diagram_readers(selection: Selection) -> Selection:
-    text = dict.fromkeys((".pers", ".csv", ".tsv", ".txt", ".dat"), partial(_read_text, selection))
+    text = dict.fromkeys((".pers", ".csv", ".tsv", ".txt", ".dat"), _read_text)
     return replace(selection, readers={".json": _read_json, **text})

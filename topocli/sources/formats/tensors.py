@@ -2,7 +2,7 @@
 
 import pickle
 import warnings
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -11,18 +11,28 @@ import numpy as np
 
 from topocli.core.arrays import Array
 from topocli.errors import InputError
-from topocli.sources.columns import from_frame
-from topocli.sources.stored import Contiguous, InMemory, Stored, reading, unreadable
+from topocli.sources.formats.columns import from_columns
+from topocli.sources.formats.sparse import Sparse
+from topocli.sources.stored import (
+    Contiguous,
+    InMemory,
+    Listing,
+    Selection,
+    Stored,
+    reading,
+    unreadable,
+)
 
 _SAFETENSORS_DTYPES = {
     "F64": "<f8", "F32": "<f4", "F16": "<f2", "BF16": "V2", "BOOL": "?", "C64": "<c8",
     "I64": "<i8", "I32": "<i4", "I16": "<i2", "I8": "i1",
     "U64": "<u8", "U32": "<u4", "U16": "<u2", "U8": "u1",
     "F8_E4M3": "float8_e4m3fn", "F8_E5M2": "float8_e5m2",
+    "F8_E4M3FNUZ": "float8_e4m3fnuz", "F8_E5M2FNUZ": "float8_e5m2fnuz",
 }  # fmt: skip
 
 
-def read_safetensors(path: Path) -> dict[str, Stored]:
+def read_safetensors(path: Path, selection: Selection) -> Listing:
     """The library checks the header. The data is then plain bytes, to be read in blocks."""
     import json
 
@@ -42,7 +52,7 @@ def read_safetensors(path: Path) -> dict[str, Stored]:
         else:
             offset = 8 + length + entry["data_offsets"][0]
             found[name] = Contiguous(tuple(entry["shape"]), np.dtype(code), path, offset)
-    return found
+    return Listing(found)
 
 
 def _from_tensor(tensor: Any) -> Array:
@@ -57,7 +67,7 @@ def _from_tensor(tensor: Any) -> Array:
 
 
 def _is_array_like(value: Any) -> bool:
-    return hasattr(value, "shape") and len(value.shape) > 0
+    return getattr(value, "ndim", 0) > 0
 
 
 def _leaves(value: Any, key: str) -> Iterator[tuple[str, Any]]:
@@ -67,7 +77,7 @@ def _leaves(value: Any, key: str) -> Iterator[tuple[str, Any]]:
         members = value.items()
     elif isinstance(value, list | tuple) and any(
         isinstance(member, Mapping)
-        or len(getattr(member, "shape", ())) > 1
+        or getattr(member, "ndim", 0) > 1
         or (isinstance(member, list | tuple) and len(member) and _is_array_like(member[0]))
         for member in value[:2]
     ):
@@ -84,30 +94,69 @@ def _array(value: Any) -> Array:
         return _from_tensor(value)
     if isinstance(value, np.ma.MaskedArray):
         return np.asarray(np.ma.filled(value.astype(float), np.nan))
-    if hasattr(value, "toarray"):
-        return np.asarray(value.toarray())
     if isinstance(value, list | tuple) and any(hasattr(row, "detach") for row in value):
         return np.stack(list(map(_array, value)))
     return np.asarray(value)
 
 
 def _stored(value: Any, label: str) -> Stored:
+    if hasattr(value, "tocsr"):
+        return Sparse(value.shape, value.dtype, label, value.tocsr)
+    for kind in ("nested", "meta"):
+        if getattr(value, f"is_{kind}", False):
+            fault = (
+                f"{label} is a {kind} tensor. Save its values as a plain one, padded if need be."
+            )
+            return unreadable(fault, f"a {kind} tensor")
     try:
         return InMemory.of(_array(value))
-    except ValueError:
+    except (ValueError, RuntimeError):
         return unreadable(f"the rows of {label} differ in length.", "rows of different lengths")
 
 
-def read_object(value: Any, label: str, label_columns: Sequence[str]) -> dict[str, Stored]:
-    found: dict[str, Stored] = {}
-    for key, leaf in _leaves(value, ""):
-        own = f"{label}::{key}" if key else label
-        is_frame = hasattr(leaf, "iloc") and hasattr(leaf, "columns")
-        found[key] = from_frame(leaf, own, label_columns) if is_frame else _stored(leaf, own)
+def _from_frame(frame: Any, label: str, selection: Selection) -> Listing:
+    """A pandas DataFrame, read as its CSV would be."""
+    names = list(map(str, frame.columns))
+    names = (
+        names if len(set(names)) == len(names) else [f"{name}.{k}" for k, name in enumerate(names)]
+    )
+    columns = {
+        name: column.to_numpy(float, na_value=np.nan)
+        if column.dtype.kind in "biuf" and column.hasnans
+        else np.asarray(column)
+        for name, (_, column) in zip(names, frame.items(), strict=True)
+    }
+    if len(frame) and any(np.ndim(column[0]) for column in columns.values()):
+        import pyarrow as pa
+
+        from topocli.sources.formats.arrow import read_table
+
+        with reading(label, pa.ArrowException):
+            found = read_table(label, pa.table(columns), selection)
+    else:
+        found = Listing({"": from_columns(label, columns, selection.label_columns)})
+    for stored in found.values():
+        stored.beside[""] = InMemory.of(np.array(list(map(str, frame.index))))
     return found
 
 
-def _load_torch(path: Path) -> dict[str, Stored]:
+def read_object(value: Any, label: str, selection: Selection) -> Listing:
+    found = Listing({}, ordered=True)
+    for key, leaf in _leaves(value, ""):
+        own = f"{label}::{key}" if key else label
+        if hasattr(leaf, "iloc") and hasattr(leaf, "columns"):
+            inner = _from_frame(leaf, own, selection)
+        elif hasattr(leaf, "to_batches"):
+            from topocli.sources.formats.arrow import read_table
+
+            inner = read_table(own, leaf, selection)
+        else:
+            inner = Listing({"": _stored(leaf, own)})
+        found |= {"/".join(filter(None, (key, name))): stored for name, stored in inner.items()}
+    return found
+
+
+def _load_torch(path: Path) -> Listing:
     try:
         import torch
     except ImportError:
@@ -128,7 +177,7 @@ def _load_torch(path: Path) -> dict[str, Stored]:
             "loaded. Save plain tensors, such as "
             '{"states": outputs.hidden_states, "attention_mask": batch["attention_mask"]}.'
         ) from None
-    return read_object(loaded, str(path), ())
+    return read_object(loaded, str(path), Selection())
 
 
 def _torch_member(path: Path, key: str) -> Stored:
@@ -146,10 +195,11 @@ class Reloadable(InMemory):
         return _torch_member, (self.path, self.key)
 
 
-def read_torch(path: Path) -> dict[str, Stored]:
-    return {
+def read_torch(path: Path, selection: Selection) -> Listing:
+    found = {
         key: Reloadable(stored.shape, stored.dtype, stored.values, path.absolute(), key)
         if isinstance(stored, InMemory)
         else stored
         for key, stored in _load_torch(path).items()
     }
+    return Listing(found, ordered=True)

@@ -4,17 +4,16 @@ import re
 from collections import Counter
 from collections.abc import Collection, Mapping, Sequence
 from itertools import takewhile
-from typing import Any
 
 import numpy as np
 
 from topocli.core.arrays import Array
 from topocli.errors import InputError
-from topocli.sources.layout import is_integer, stem
-from topocli.sources.stored import Table
+from topocli.sources.formats.sniffing import is_integer, stem
+from topocli.sources.stored import InMemory, Table
 
 LABEL_NAME = re.compile(
-    r"unnamed: [0-9]+(\.[0-9]+)?|y_true|"
+    r"unnamed: [0-9]+(\.[0-9]+)?|__index_level_[0-9]+__|y_true|"
     r"(.*[_ .])?(id|idx|index|label|class|target|group|cluster)s?",
     re.IGNORECASE,
 )
@@ -65,7 +64,9 @@ def table(
     data = values[:, features[0] : features[-1] + 1] if in_a_run else values[:, features]
     columns = {name: others.get(k, values[:, k]) for k, name in enumerate(names)}
     columns = {name: c for name, c in columns.items() if c.dtype.kind != "U" or c.any()}
-    return Table(data.shape, data.dtype, data, columns, [names[k] for k in features], named, doubt)
+    return Table(
+        data.shape, data.dtype, data, columns, [names[k] for k in features], named, doubt=doubt
+    )
 
 
 def counts_rows(column: Array) -> bool:
@@ -103,18 +104,22 @@ def _labels(
     return labels, {k for k in suspects - labels if np.ptp(values[:, k]) > 0}
 
 
-def from_frame(frame: Any, label: str, label_columns: Sequence[str]) -> Table:
-    """A pandas DataFrame, read as its CSV would be."""
-    names, kinds = list(map(str, frame.columns)), [dtype.kind for dtype in frame.dtypes]
+def from_columns(label: str, columns: Mapping[str, Array], label_columns: Sequence[str]) -> Table:
+    """Typed columns, read as their CSV would be."""
+    names, arrays = list(columns), list(columns.values())
     told = column_numbers(label, names, label_columns)
-    numeric = [k for k, kind in enumerate(kinds) if kind in "biuf" and k not in told]
-    single = all(dtype == np.float32 for dtype in frame.dtypes.iloc[numeric])
-    values = np.zeros(frame.shape, np.float32 if single else np.float64)
-    values[:, numeric] = frame.iloc[:, numeric].to_numpy(values.dtype, na_value=np.nan)
-    others = {
-        k: np.array(list(map(str, frame.iloc[:, k]))) for k in set(range(len(names))) - set(numeric)
-    }
-    integers = None if label_columns else {k for k in numeric if kinds[k] != "f"}
+    numeric = [k for k, array in enumerate(arrays) if array.dtype.kind in "biuf" and k not in told]
+    single = all(arrays[k].dtype.itemsize <= 4 and arrays[k].dtype.kind == "f" for k in numeric)
+    values = np.zeros((len(arrays[0]), len(arrays)), np.float32 if single else np.float64, "F")
+    for k in numeric:
+        values[:, k] = arrays[k]
+    others = {k: np.array(list(map(str, arrays[k]))) for k in set(range(len(names))) - set(numeric)}
+    integers = None if label_columns else {k for k in numeric if arrays[k].dtype.kind != "f"}
     found = table(label, names, True, values, others, integers)
-    found.index = np.array(list(map(str, frame.index)))
+    # Large whole numbers, as ids often are, would lose digits as floats.
+    found.beside |= {
+        name: InMemory.of(columns[name])
+        for name in found.beside
+        if columns[name].dtype.kind in "iu"
+    }
     return found

@@ -6,6 +6,7 @@ import tokenize
 import warnings
 import zipfile
 from dataclasses import dataclass
+from functools import partial
 from pathlib import Path
 from typing import IO, Any
 
@@ -14,7 +15,8 @@ from numpy.lib import format as npy_format
 
 from topocli.core.arrays import Array, spans
 from topocli.errors import InputError
-from topocli.sources.stored import Contiguous, Stored, reading, unreadable
+from topocli.sources.formats.sparse import Sparse
+from topocli.sources.stored import Contiguous, Listing, Selection, Stored, reading, unreadable
 
 _FAULTS = (SyntaxError, TypeError, tokenize.TokenError, struct.error, RuntimeError)
 _DEFLATE_RATIO = 1100  # no stream inflates further
@@ -22,10 +24,14 @@ _DEFLATE_RATIO = 1100  # no stream inflates further
 
 def _header(file: IO[bytes]) -> tuple[tuple[int, ...], bool, np.dtype[Any]]:
     first = npy_format.read_magic(file) == (1, 0)
+    read = npy_format.read_array_header_1_0 if first else npy_format.read_array_header_2_0
     with warnings.catch_warnings(action="ignore"):
-        return (npy_format.read_array_header_1_0 if first else npy_format.read_array_header_2_0)(
-            file
-        )
+        try:
+            return read(file)
+        except ValueError as error:
+            if "'<f1'" not in str(error):  # what NumPy writes for float8_e5m2, and cannot read
+                raise
+            return (1, 1), False, np.dtype("V1")
 
 
 def _pickled(label: object) -> Stored:
@@ -36,11 +42,11 @@ def _pickled(label: object) -> Stored:
     )
 
 
-def read_npy(path: Path) -> dict[str, Stored]:
+def read_npy(path: Path, selection: Selection) -> Listing:
     with reading(path, *_FAULTS), path.open("rb") as file:
         shape, fortran, dtype = _header(file)
         if dtype.hasobject:
-            return {"": unreadable(_pickled(path).fault)}
+            return Listing({"": unreadable(_pickled(path).fault)})
         stored = Contiguous(shape, dtype, path, file.tell(), fortran)
         file.seek(math.prod(shape) * dtype.itemsize, 1)
         if file.read(len(npy_format.MAGIC_PREFIX)) == npy_format.MAGIC_PREFIX:
@@ -48,7 +54,26 @@ def read_npy(path: Path) -> dict[str, Stored]:
                 f"{path} holds several arrays, saved one after another. Concatenate them, or save "
                 "each to its own file and use --members shards."
             )
-    return {"": stored}
+    return Listing({"": stored})
+
+
+@dataclass
+class Archived(Contiguous):
+    """Plain bytes in a zip file. Their checksum is tested when they are first read."""
+
+    member: str = ""
+
+    def read(self, index: Any, out: Array | None = None) -> Array:
+        member, self.member = self.member, ""
+        if member:
+            with (
+                reading(self.path),
+                zipfile.ZipFile(self.path) as archive,
+                archive.open(member) as file,
+            ):
+                while file.read(2**18):
+                    pass
+        return super().read(index, out)
 
 
 @dataclass
@@ -102,7 +127,7 @@ class Deflated(Stored):
         return out
 
 
-def read_npz(path: Path) -> dict[str, Stored]:
+def read_npz(path: Path, selection: Selection) -> Listing:
     found: dict[str, Stored] = {}
     with reading(path, *_FAULTS), path.open("rb") as raw, zipfile.ZipFile(raw) as archive:
         for member in archive.infolist():
@@ -120,11 +145,14 @@ def read_npz(path: Path) -> dict[str, Stored]:
             elif member.compress_type == zipfile.ZIP_STORED:
                 raw.seek(member.header_offset + 26)  # the lengths of the local header's two tails
                 offset += member.header_offset + 30 + sum(struct.unpack("<HH", raw.read(4)))
-                found[name] = Contiguous(shape, dtype, path, offset, fortran)
+                found[name] = Archived(shape, dtype, path, offset, fortran, member.filename)
             else:
                 found[name] = Deflated(
                     shape, dtype, path.absolute(), member.filename, offset, fortran
                 )
-    if {"format", "indptr"} <= set(found):
-        raise InputError(f"{path} is a SciPy sparse matrix. Save its .toarray() instead.")
-    return found
+    if {"format", "shape", "data"} <= found.keys() and found["format"].dtype.kind in "SU":
+        from scipy.sparse import load_npz
+
+        shape, load = tuple(found["shape"][...].tolist()), partial(load_npz, path.absolute())
+        found = {"": Sparse(shape, found["data"].dtype, str(path), load)}
+    return Listing(found, ordered=True)

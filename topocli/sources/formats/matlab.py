@@ -9,7 +9,17 @@ from typing import Any
 import numpy as np
 
 from topocli.errors import InputError
-from topocli.sources.stored import Deferred, InMemory, Row, Stored, reading, unreadable
+from topocli.sources.formats.sparse import Sparse
+from topocli.sources.stored import (
+    Deferred,
+    InMemory,
+    Listing,
+    Row,
+    Selection,
+    Stored,
+    reading,
+    unreadable,
+)
 
 
 def _faults() -> tuple[type[Exception], ...]:
@@ -36,7 +46,7 @@ def _leaves(value: Any, key: str) -> Iterator[tuple[str, Stored]]:
     if value is None:
         yield key, unreadable(skip="an empty struct")
     elif hasattr(value, "toarray"):
-        yield key, unreadable(f"{key} is a sparse matrix. Save full({key}) instead.", "sparse")
+        yield key, Sparse(value.shape, value.dtype, key, value.tocsr)
     elif value.dtype.names and value.size == 1:
         for name in value.dtype.names:
             yield from _leaves(value.flat[0][name], f"{key}/{name}")
@@ -51,14 +61,14 @@ def _leaves(value: Any, key: str) -> Iterator[tuple[str, Stored]]:
         yield key, InMemory.of(np.char.rstrip(value) if value.dtype.kind == "U" else value)
 
 
-def read_matlab(path: Path) -> dict[str, Stored]:
+def read_matlab(path: Path, selection: Selection) -> Listing:
     with reading(path), path.open("rb") as file:
         is_hdf5 = file.read(520)[512:] == b"\x89HDF\r\n\x1a\n"
     found: dict[str, Stored] = {}
     if is_hdf5:
-        from topocli.sources.hdf5 import read_hdf5
+        from topocli.sources.formats.hdf5 import read_hdf5
 
-        found = read_hdf5(path)
+        found = read_hdf5(path, selection)
     else:
         from scipy.io import whosmat
 
@@ -75,4 +85,4 @@ def read_matlab(path: Path) -> dict[str, Stored]:
             found[name] = InMemory.of(np.empty(0))
         elif len(stored.shape) == 2 and 1 in stored.shape and not stored.fault:
             found[name] = (Row if stored.shape[0] == 1 else InMemory).of(stored[:].squeeze())
-    return found
+    return Listing(found)

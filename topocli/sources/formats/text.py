@@ -3,7 +3,8 @@
 import csv
 import re
 import warnings
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator
+from contextlib import suppress
 from itertools import chain, pairwise
 from pathlib import Path
 from typing import IO
@@ -12,8 +13,9 @@ import numpy as np
 
 from topocli.core.arrays import Array, Floats
 from topocli.errors import InputError
-from topocli.sources.columns import column_numbers, table
-from topocli.sources.layout import (
+from topocli.sources.formats.cells import read_vectors
+from topocli.sources.formats.columns import column_numbers, table
+from topocli.sources.formats.sniffing import (
     MISSING,
     Layout,
     find_layout,
@@ -23,9 +25,11 @@ from topocli.sources.layout import (
     is_number,
     split,
 )
-from topocli.sources.stored import A_RESULT, Stored, reading, unreadable
+from topocli.sources.formats.triangle import is_triangle, read_triangle
+from topocli.sources.stored import InMemory, Listing, Selection, reading, unreadable
 
 _HEAD_LINES, _HEAD_CHARACTERS = 200, 2**16
+_LARGE_FILE = 2**24  # bytes
 _OPEN_CELL = re.compile(r'(?:^|(?<=[,;\t]))"(?:[^"]|"")*$')
 _NUMBER = r"[-+]?[0-9]+(?:\.[0-9]*)?(?:[eE][-+]?[0-9]+)?"
 _ENDS_AS_A_ROW = re.compile(rf"(?:[,;\t ]+{_NUMBER}){{2}}\s*$")
@@ -133,8 +137,35 @@ def _tidied(path: Path, layout: Layout, check: bool) -> Iterator[str]:
             yield (separator or " ").join(cells)
 
 
+def _parse_large(path: Path, layout: Layout) -> tuple[Floats, dict[int, Array]]:
+    """pyarrow is several times as fast on a clean table, once it is worth importing."""
+    import pyarrow as pa
+    from pyarrow import csv
+
+    kinds = {str(k): pa.float64() if keep else pa.string() for k, keep in enumerate(layout.numeric)}
+    read = csv.read_csv(
+        path,
+        csv.ReadOptions(skip_rows=layout.first_line, column_names=list(kinds), block_size=2**23),
+        csv.ParseOptions(delimiter=layout.separator),
+        csv.ConvertOptions(column_types=kinds, null_values=[]),
+    )
+    texts = {
+        k: np.char.strip(read[k].to_numpy().astype(str))
+        for k, keep in enumerate(layout.numeric)
+        if not keep
+    }
+    if any((np.char.find(cells, "\n") >= 0).any() for cells in texts.values()):
+        raise ValueError
+    for k in texts:
+        read = read.set_column(k, str(k), pa.array(np.zeros(len(read))))
+    return np.concatenate([batch.to_tensor().to_numpy() for batch in read.to_batches()]), texts
+
+
 def _read(path: Path, layout: Layout) -> tuple[Floats, dict[int, Array]]:
     """The quickest reading that works: the file as it is, then tidied, then cell by cell."""
+    if layout.separator and not layout.decimal_comma and path.stat().st_size > _LARGE_FILE:
+        with suppress(ValueError):
+            return _parse_large(path, layout)
     if not (layout.decimal_comma and layout.separator == ","):
         for lines in (path, _tidied(path, layout, check=False)):
             try:
@@ -144,13 +175,19 @@ def _read(path: Path, layout: Layout) -> tuple[Floats, dict[int, Array]]:
     return _parse(_tidied(path, layout, check=True), layout)
 
 
-def read_text(path: Path, header: bool | None, label_columns: Sequence[str]) -> dict[str, Stored]:
+def read_text(path: Path, selection: Selection) -> Listing:
+    label_columns = selection.label_columns
     with reading(path, csv.Error):
         lines = head(path)
         if lines and lines[0].startswith(_RESULT_HEADER):
-            return {"": unreadable(f"{path} is a table of scores, not an array.", A_RESULT)}
-        if (layout := find_layout(str(path), lines, header)) is None:
-            return {"": unreadable(f"{path} holds no rows of numbers.", skip="text")}
+            return Listing({"": unreadable(f"{path} is a table of scores, not an array.")})
+        if vectors := read_vectors(path, lines, selection):
+            return vectors
+        if is_triangle(lines):
+            with open_text(path) as file:
+                return Listing({"": InMemory.of(read_triangle(file))})
+        if (layout := find_layout(str(path), lines, selection.header)) is None:
+            return Listing({"": unreadable(f"{path} holds no rows of numbers.", skip="text")})
         names = layout.names or [str(k) for k in range(len(layout.numeric))]
         told = column_numbers(str(path), names, label_columns)
         numeric = [keep and k not in told for k, keep in enumerate(layout.numeric)]
@@ -162,4 +199,5 @@ def read_text(path: Path, header: bool | None, label_columns: Sequence[str]) -> 
             values[:, k] = np.nan
     integers = {k for k in range(len(names)) if all(is_integer(row[k]) for row in layout.sample)}
     named = layout.names is not None
-    return {"": table(str(path), names, named, values, texts, None if label_columns else integers)}
+    found = table(str(path), names, named, values, texts, None if label_columns else integers)
+    return Listing({"": found})
