@@ -46,7 +46,9 @@ def _call(name: str, run: Callable[..., Document], given: Mapping[str, Any], dat
                 result = Result.of(run(options, *data))
             ledger.require_unchanged()
         result["notes"] = list(dict.fromkeys([*result.pop("notes", ()), *runtime.current().notes]))
-        for key in sorted(outputs.paths, key=lambda key: key == "output"):
+        for key in (
+            sorted(outputs.paths, key=lambda key: key == "output") if name != "extract" else ()
+        ):
             outputs.write(key, partial(_write, result, key))
         outputs.commit()
         return result

@@ -22,6 +22,52 @@ K = Annotated[int, Whole("K", "How many.", 1)]
 
 
 @command(
+    _PAIRS, "compare a.h5 b.h5 -o models.json --plot models.html", offered=["pair"],
+    score=["nts_e", "mutual_knn", "cka_debiased"], standardize=True, rescale=True, pool=["mean"],
+)  # fmt: skip
+def compare(
+    *models: Annotated[Data, Argument("M1 M2...", "Each model's layers, on the same samples.")],
+    **options: Unpack[declared.Compare],
+) -> Result:
+    """Which models are alike, and at which depths?
+
+    Returns
+    -------
+    Result
+        Each score as a matrix of the models, and in `grids` the layers of each pair.
+
+    Examples
+    --------
+    >>> topocli.compare([x, y], [x**2, y**2]).array("mutual_knn", "adjusted")
+    """
+    return call("compare", commands.models.compare, options, *models)
+
+
+@command(
+    _PAIRS, "drift a.h5 runs/step_1.h5 --ids sentences.txt -o drift.json", offered=["rows", "pair"],
+    score=["rms_error", "max_error", "min_cosine", "mutual_knn"], rescale=True,
+)  # fmt: skip
+def drift(
+    reference: Annotated[Data, Argument("REF", "A model's layers, or one array.")],
+    *copies: Annotated[Data, Argument("NEW...", "Copies of it, on the same samples.")],
+    **options: Unpack[declared.Drift],
+) -> Result:
+    """What changed in this copy of a model, where, and on which samples?
+
+    Returns
+    -------
+    Result
+        Each score by layer, and for several copies by layer and copy. `cause`, `worst` and
+        `pairs` have the same shape.
+
+    Examples
+    --------
+    >>> assert topocli.drift(x, -x).cause == "scale"
+    """
+    return call("drift", commands.drift.drift, options, reference, *copies)
+
+
+@command(
     _PAIRS, "layers a.h5 b.h5 -o sweep.json", "layers 'runs/step_*.h5::layer_6' -s cka",
     offered=["pair", "diagram"], score=["nts_e", "srtd_lite", "cka"], rescale=True,
 )  # fmt: skip
@@ -123,6 +169,30 @@ def pldiv(
     return call("pldiv", commands.sets.pldiv, options, *sets)
 
 
+@command(
+    _SETS, "mtd a.h5::layer_5 a.h5::layer_6 --per-sample uncovered.csv", offered=["sets"],
+    score=["mtd", "precision", "recall", "density", "coverage"], neighbours=5,
+)  # fmt: skip
+def mtd(
+    real: Annotated[Data, Argument("REAL", "The embeddings to be covered.")],
+    *new: Annotated[Data, Argument("NEW...", "Other sets in the same space.")],
+    **options: Unpack[declared.Mtd],
+) -> Result:
+    """Does this set cover that one?
+
+    Returns
+    -------
+    Result
+        Each score as a number, or for several new sets as a list. `chance` is what one
+        distribution scores against itself.
+
+    Examples
+    --------
+    >>> topocli.mtd(x[:30], x[30:]).scores["coverage"]
+    """
+    return call("mtd", commands.coverage.mtd, options, real, *new)
+
+
 @command(_SETS, "barcode a.npy -o bars.csv --plot bars.png")
 def barcode(
     x: Annotated[Data, Argument("X", _ONE)], **options: Unpack[declared.Persistence]
@@ -166,6 +236,34 @@ def dsk(
     return call("dsk", commands.diagrams.dsk, options, *diagrams)
 
 
+@command(_RESULTS, "extract distilbert/distilgpt2 sentences.txt -o gpt.h5", pool="mean")
+def extract(
+    model: Annotated[Path, Argument("MODEL", "A Hugging Face model's name, or its folder.")],
+    inputs: Annotated[
+        Data,
+        Argument(
+            "INPUTS", "A file with a text on each line, TABLE::COLUMN, or a folder of images."
+        ),
+    ],
+    output: Annotated[Path, File("Save the layers", [".h5", ".hdf5"], "-o")],
+    **options: Unpack[declared.Extract],
+) -> Result:
+    """Save a Hugging Face model's layers on some texts or images. Needs the extra torch.
+
+    Returns
+    -------
+    Result
+        `arrays` has a record for each layer that was saved.
+
+    Examples
+    --------
+    >>> topocli.extract("distilbert/distilgpt2", ["one text", "another"], "gpt.h5")
+    """
+    return call(
+        "extract", commands.extraction.extract, {**options, "output": output}, model, inputs
+    )
+
+
 @command(_RESULTS, "heatmap sweep.json -o sweep.pdf")
 def heatmap(
     result: Earlier,
@@ -174,7 +272,7 @@ def heatmap(
     ] = None,
     **options: Unpack[declared.Heatmap],
 ) -> Result:
-    """Draw a result: a matrix as a heatmap, a list as a line chart.
+    """Draw a result, or make a page of it to explore and to send.
 
     Returns
     -------

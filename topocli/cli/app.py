@@ -48,10 +48,10 @@ def _function(command: Command, wanted: bool) -> Callable[..., None]:
 
     def function(format: str | None = None, quiet: bool | None = None, **flags: Any) -> None:
         given = {name: value for name, value in flags.items() if value not in (None, [], ())}
-        sources = given.pop(starred[0]) if starred else ()
+        sources = [given.pop(name) for name in command.arguments] if starred else [[]]
         format = format and _FORMAT.parse("format", format)
         with printing.watched(bool(quiet)):
-            result = public(*sources, **given)
+            result = public(*sources[:-1], *sources[-1], **given)
         raise typer.Exit(printing.report(command.name, result, given, format, bool(quiet)))
 
     hints: dict[str, Any] = {}
@@ -91,7 +91,7 @@ def build(arguments: list[str]) -> typer.Typer:
         pretty_exceptions_enable=False,
         rich_markup_mode="rich",
         context_settings={"help_option_names": ["-h", "--help"]},
-        epilog="Start with: topocli layers a.h5 b.h5 -o r.json && topocli heatmap r.json -o r.png",
+        epilog="Start with: topocli compare a.h5 b.h5 c.h5 --plot models.html",
     )
 
     @app.callback(help="Compare saved neural-network activations by their topology.")

@@ -5,8 +5,30 @@ from typing import TYPE_CHECKING
 from topocli.lazy import submodules
 
 if TYPE_CHECKING:
-    from topocli.commands import diagrams, grouping, info, pairs, sets, stored
+    from topocli.commands import (
+        coverage,
+        diagrams,
+        drift,
+        extraction,
+        grouping,
+        info,
+        models,
+        pairs,
+        sets,
+        stored,
+    )
 else:
     __getattr__ = submodules(__name__)
 
-__all__ = ["diagrams", "grouping", "info", "pairs", "sets", "stored"]
+__all__ = [
+    "coverage",
+    "diagrams",
+    "drift",
+    "extraction",
+    "grouping",
+    "info",
+    "models",
+    "pairs",
+    "sets",
+    "stored",
+]

@@ -2,7 +2,7 @@
 
 import hashlib
 from collections import defaultdict
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import ExitStack, contextmanager
 from functools import reduce
 from pathlib import Path
@@ -16,7 +16,7 @@ from topocli.core.moments import Moments
 from topocli.engine.journal import Journal
 from topocli.engine.remote import connected
 from topocli.engine.sweep import Sweep, announce
-from topocli.engine.work import Work
+from topocli.engine.work import Item, Work
 from topocli.errors import InputError
 from topocli.options.parsed import Options
 from topocli.results.outputs import is_device, journal_path
@@ -39,16 +39,18 @@ def sweeps(
     reserved: float = 0,
     pooled: bool = False,
     resumable: bool = False,
+    combine: Callable[[list[Item]], list[Item]] = list,
 ) -> Iterator[Iterator[Sweep]]:
     """A sweep for each trial, which will be asked for those `errands`.
 
     `reserved` bytes are for the result. With `pooled`, all sets are standardized together.
+    `combine` makes the engine's items from those of the rows.
     """
     with ExitStack() as stack:
         stack.enter_context(runtime.blas_threads())
         workers = stack.enter_context(connected(options.scheduler)) if options.scheduler else None
         items = [rows.item(options.standardize) for rows in trials[0]]
-        first = Sweep(items, options.budget, reserved, workers)
+        first = Sweep(combine(items), options.budget, reserved, workers)
         times, sizes = zip(*(first.appraise(*errand) for errand in errands), strict=True)
         seconds = sum(times) * len(trials)
 
@@ -60,7 +62,7 @@ def sweeps(
         cells = errands[0][0]
         extra = held * (copied or (len(cells) > 1 and len(np.unique(cells)) == cells.size))
         too_much = extra > _WORTH_HOLDING and len(holds) > 2
-        if workers or too_much or max(sizes) + extra > options.budget:
+        if workers or too_much or combine is not list or max(sizes) + extra > options.budget:
             holds, extra = dict.fromkeys(holds, False), 0
 
         output = Path(options.output).expanduser() if resumable and options.output else None
@@ -80,7 +82,7 @@ def sweeps(
         def sweep(trial: Sequence[Rows]) -> Sweep:
             standardize = options.standardize and (_pooled(trial) if pooled else True)
             items = [rows.item(standardize) for rows in trial]
-            return Sweep(items, options.budget, reserved + extra, workers, journal)
+            return Sweep(combine(items), options.budget, reserved + extra, workers, journal)
 
         yield map(sweep, trials)
 

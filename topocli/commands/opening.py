@@ -91,6 +91,20 @@ def member_name(source: Source, name: str, members: int, sources: int) -> str:
     return stem if "::" not in source.label or name == stem else f"{stem}/{name}"
 
 
+def file_names(sources: Sequence[Source]) -> list[str]:
+    """A short name for each input."""
+    labels = [source.label for source in sources]
+    paths = [(Path(path), name) for path, name in map(split_source, labels)]
+    for names in (
+        [p.stem for p, _ in paths],
+        [n for _, n in paths],
+        [p.parent.name for p, _ in paths],
+    ):
+        if len(set(filter(None, names))) == len(names) and not any("*" in name for name in names):
+            return names
+    return distinct_names(labels, labels)
+
+
 def distinct_names(names: Sequence[str], labels: Sequence[str]) -> list[str]:
     """The short names if they tell members apart, or else the full labels, numbered if need be."""
     for choice in (names, labels):

@@ -100,7 +100,11 @@ def require_layers(options: Options, sources: Sequence[Source]) -> None:
         view = source.layers[0].views[0]
         lone = len(source.layers) == 1 and len(view.shape) > 2 and view.layer is None
         told = options.layer_axis or options.of_input("members", side) == "samples"
-        if lone and not told and (len(sources) == 1 or not view.pool):
+        if (
+            lone
+            and not told
+            and (len(sources) == 1 or not view.pool or "pool" not in options.chosen)
+        ):
             raise InputError(
                 f"{source.label} is one array of shape {view.stored.shape}. Say which axis holds "
                 "the layers with --layer-axis 0 or 1, or use --layer-axis none if it is one layer."

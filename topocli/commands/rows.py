@@ -1,19 +1,21 @@
 """The rows of a layer that count: all of them, a group, or a random draw."""
 
 from collections.abc import Sequence
+from dataclasses import replace
 from functools import partial
 from typing import Any, NamedTuple
 
 import numpy as np
 
 from topocli import runtime
-from topocli.core.arrays import Ints
+from topocli.core.arrays import Array, Ints
 from topocli.core.moments import Moments
 from topocli.engine.work import Item
 from topocli.errors import InputError
 from topocli.options.parsed import Options
 from topocli.sources.geometry import Geometry
 from topocli.sources.settle import Source
+from topocli.sources.stored import Deferred
 from topocli.summaries.summary import Size
 
 
@@ -31,6 +33,33 @@ class Rows(NamedTuple):
     @property
     def numbers(self) -> Ints:
         return np.arange(self.n) if self.samples is None else self.samples
+
+    @property
+    def shape(self) -> tuple[int, int]:
+        return self.n, self.geometry.layer.width
+
+    @property
+    def in_any_order(self) -> bool:
+        return self.geometry.held is not None or self.geometry.layer.views[0].stored.random_access
+
+    def streamable(self) -> "Rows":
+        """With its rows in memory, unless they can be read a block at a time as they lie."""
+        whole = isinstance(self.geometry.layer.views[0].stored, Deferred)
+        if self.geometry.held is not None or (self.samples is None and not whole):
+            return self
+        samples = np.sort(self.numbers)
+        held = self.geometry.layer.read(samples)
+        return self._replace(geometry=replace(self.geometry, held=held, held_samples=samples))
+
+    def take(self, rows: slice | Ints) -> Array:
+        layer = self.geometry.layer
+        if self.geometry.held is not None:
+            return self.geometry.rows(np.r_[rows] if self.samples is None else self.samples[rows])
+        if isinstance(rows, slice):
+            return layer.block(rows)
+        if self.in_any_order and len(rows) < self.n / 50:
+            return np.concatenate([layer.block(slice(k, k + 1)) for k in rows.tolist()])
+        return layer.read(rows)
 
     def narrowed(self, chosen: Ints | None) -> "Rows":
         return self if chosen is None else self._replace(samples=self.numbers[chosen])

@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 
 from topocli import runtime
+from topocli.commands.alignment import sample_names
 from topocli.commands.bar_tables import bar_table, landscape_table, stacked
 from topocli.commands.loading import singles, sweeps
 from topocli.commands.opening import (
@@ -18,6 +19,7 @@ from topocli.commands.opening import (
     opened,
     settings,
 )  # fmt: skip
+from topocli.commands.profiles import explained, per_sample
 from topocli.commands.rows import Rows, derived_from, drawn, rows_of, sample_size
 from topocli.commands.statistics import laid_out, summarized
 from topocli.core.bars import Bars
@@ -33,6 +35,8 @@ from topocli.sources.settle import Source
 
 # Options that come from the data unless given: the median of a quantity over the sets.
 _DERIVED = {"bandwidth": "median_distance", "t_cut": "convergence_scale"}
+_IN_SQUARED_UNITS = ("pldiv", "pldiv_sparse")
+_EQUAL_ROWS = 1500  # in all, over the draws of the smallest size
 
 
 def pldiv(options: Options, *sets: Any) -> Document:
@@ -42,27 +46,45 @@ def pldiv(options: Options, *sets: Any) -> Document:
     sources = opened(options, sets)
     set_names, members = _sets(options, sources)
     several = len(members) > 1 or options.groups is not None
-    for target in (options.barcode, options.landscape):
+    for target in (options.barcode, options.landscape, options.per_sample):
         if several and str(target).lower().endswith(".npy"):
             raise InputError(f"{target} cannot name several sets. Use the extension .npz or .csv.")
     extras = ["bars"] * bool(options.barcode or options.landscape or (options.plot and not several))
-    if extras and options.trials > 1:
-        raise InputError("a barcode belongs to one draw of rows. Leave out --trials.")
+    if (extras or options.per_sample) and options.trials > 1:
+        raise InputError("a barcode or a share belongs to one draw of rows. Leave out --trials.")
+    extras += ["profile"] * ("pldiv" in names or bool(options.per_sample))
+    squared = [name for name in names if several and name in _IN_SQUARED_UNITS]
+    ids = {
+        rows.geometry: rows for rows in members if "profile" in extras or options.ids is not None
+    }
+    names_of = {geometry: sample_names(options, rows, own=True) for geometry, rows in ids.items()}
 
     size, cells = sample_size(options, members), singles(len(members))
     trials = drawn(members, size, options.trials, options.seed)
-    quantities, found = [QUANTITIES[name] for name in (*names, *extras)], list[Findings]()
-    derived = derived_from(options, members, size)
-    with sweeps(options, trials, [(cells, Work.of(quantities, options))], pooled=True) as each:
-        for sweep in each:
-            derived |= {} if found else _derive(options, sweep, names, members)
-            found.append(sweep.run(cells, Work.of(quantities, options | derived)))
-    values = {name: np.stack([trial.scores[name] for trial in found]) for name in names}
     sizes, totals = ([rows.n for rows in side] for side in (trials[0], members))
-    if len(set(sizes)) > 1:
+    draws = min(-(-_EQUAL_ROWS // min(sizes)), 3) * (len(set(sizes)) > 1)
+    equal = drawn(members, min(sizes), draws, options.seed)
+    wanted = [[*names, *["mean_square"] * bool(squared)]] * len(trials) + [names] * draws
+    wanted[0] = wanted[0] + extras
+    found, derived = list[Findings](), derived_from(options, members, size)
+    first = Work.of([QUANTITIES[name] for name in wanted[0]], options)
+    with sweeps(options, trials + equal, [(cells, first)], pooled=True) as each:
+        for sweep, own in zip(each, wanted, strict=True):
+            derived |= {} if found else _derive(options, sweep, names, members)
+            found.append(sweep.run(cells, Work.of([QUANTITIES[k] for k in own], options | derived)))
+    found, equalized = found[: len(trials)], found[len(trials) :] or found
+    values = {name: np.stack([trial.scores[name] for trial in found]) for name in names}
+    parts = summarized(values, np.array(sizes), np.array(totals), 0)
+    if squared:
+        spread = np.array([trial.others["mean_square"] for trial in found])
+        spread[spread == 0] = np.nan
+        parts["scale_free"] = {name: (values[name][..., 0] / spread).mean(0) for name in squared}
+    if several:
+        parts["equal_size"] = {k: np.mean([t.scores[k][:, 0] for t in equalized], 0) for k in names}
+    if draws:
         runtime.note(
-            f"the sets have from {min(sizes):,} to {max(sizes):,} rows, and diversity grows "
-            "with the number of rows; --sample min makes them equal"
+            f"the sets have from {min(sizes):,} to {max(sizes):,} rows, and diversity grows with "
+            "the number of rows, so rank them by equal_size"
         )
 
     def count(source: Source, sets: Sequence[Rows]) -> int:
@@ -75,12 +97,21 @@ def pldiv(options: Options, *sets: Any) -> Document:
         derived=derived,
         rows=set_names if several else None,
         sizes=sizes if several else None,
-        **laid_out(
-            summarized(values, np.array(sizes), np.array(totals), 0), cells[:, 0] if several else 0
-        ),
+        **laid_out(parts, cells[:, 0] if several else 0),
     )
-    if extras:
-        barcodes, named = found[0].others["bars"], set_names if several else None
+    named = set_names if several else None
+    if "profile" in extras:
+        profiles, used = (
+            found[0].others["profile"],
+            [names_of[r.geometry][r.numbers] for r in trials[0]],
+        )
+        result |= {
+            key: own if several else own[0] for key, own in explained(profiles, used).items()
+        }
+        if options.per_sample:
+            result.tables["per_sample"] = per_sample(profiles, trials[0], used, named)
+    if "bars" in extras:
+        barcodes = found[0].others["bars"]
         result.tables["barcode"] = stacked("bars", list(map(bar_table, barcodes)), named)
         if options.landscape:
             corners = [landscape_table(bars, options.depth) for bars in barcodes]

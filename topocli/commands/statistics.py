@@ -42,11 +42,11 @@ def adjusted(name: str, score: Floats, chance: Floats) -> Floats:
     return (score - chance) / np.where(np.abs(span) > 1e-9 * SCORES[name].best, span, np.nan) + 0.0
 
 
-def p_value(observed: Floats, nulls: Floats, higher_is_closer: bool) -> Floats:
-    gain = (nulls - observed[..., None]) * (1 if higher_is_closer else -1)
+def p_value(observed: Floats, nulls: Floats, higher_is_rarer: bool) -> Floats:
+    gain = (nulls - observed[..., None]) * (1 if higher_is_rarer else -1)
     # A shuffle that ties but for rounding, or has no score, counts against significance.
-    as_close = np.count_nonzero(~(gain < -1e-6 * np.abs(observed[..., None])), axis=-1)
-    return np.where(np.isnan(observed), np.nan, (1 + as_close) / (1 + nulls.shape[-1]))
+    as_rare = np.count_nonzero(~(gain < -1e-6 * np.abs(observed[..., None])), axis=-1)
+    return np.where(np.isnan(observed), np.nan, (1 + as_rare) / (1 + nulls.shape[-1]))
 
 
 def error_bars(values: Floats, used: Array | int, total: Array | int) -> dict[str, Floats]:
@@ -68,10 +68,12 @@ def summarized(
         own = {"scores": mean[:, 0], **error_bars(each[..., 0], used, total)}
         if permutations != 0 and (SCORES[name].chance or each.shape[-1] > 2):
             own["chance"] = np.where(np.isnan(mean[:, 0]), np.nan, chance_of(mean))
-            own["adjusted"] = adjusted(name, mean[:, 0], own["chance"])
+            # Shuffling makes a pair unrelated, but makes two sets alike.
+            paired = SCORES[name].kind == "pair"
+            if paired:
+                own["adjusted"] = adjusted(name, mean[:, 0], own["chance"])
             if permutations:
-                similar = SCORES[name].direction == "similarity"
-                own["p_value"] = p_value(mean[:, 0], mean[:, 2:], similar)
+                own["p_value"] = p_value(mean[:, 0], mean[:, 2:], bool(SCORES[name].best) == paired)
         for part, found in own.items():
             parts.setdefault(part, {})[name] = found
     return parts

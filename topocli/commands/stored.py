@@ -14,7 +14,12 @@ from topocli.results.document import PARTS, Document, document, label_of, load
 
 def heatmap(options: Options, source: Any) -> Document:
     result, label = load(source), label_of(source)
-    names = scores.stored(result.get("scores", ()), options.score, label)
+    scored = (
+        "scores" in result
+        or options.score
+        or not result.keys() & {"bars", "labels", "violations", "arrays"}
+    )
+    names = scores.stored(result.get("scores", ()), options.score, label) if scored else []
     for part in result.keys() & set(PARTS):
         result[part] = {name: result[part][name] for name in names if name in result[part]}
     result.drawing = {"fit": bool(options.fit), "raw": bool(options.raw)}
@@ -36,7 +41,10 @@ def check(options: Options, source: Any) -> Document:
         old = load(options.baseline, old_label)
         wanted = scores.stored(old.get("scores", ()), options.score, old_label)
         names = scores.stored(held, wanted, label)
-        verdicts += gate.against_baseline(result, old, names, *tolerances.values())
+        verdicts += gate.against_baseline(
+            result, old, names, tolerances["atol"], tolerances["rtol"], bool(options.no_worse)
+        )
+        settings |= {"no_worse": True} if options.no_worse else {}
         inputs.append({"source": old_label})
         settings |= {
             rule: found if found.keys() - {""} else found.get("")

@@ -26,6 +26,7 @@ if TYPE_CHECKING:
         spatial,
         ties,
         tree,
+        two_sets,
     )
 else:
     __getattr__ = submodules(__name__)
@@ -51,4 +52,5 @@ __all__ = [
     "spatial",
     "ties",
     "tree",
+    "two_sets",
 ]

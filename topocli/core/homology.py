@@ -48,17 +48,28 @@ def essential_edges(n: int, edges: Ints) -> Ints:
 
 
 def persistent_h1(
-    n: int, edges: Ints, relations: Ints, memory: float, advance: Callable[[float], None]
+    n: int,
+    edges: Ints,
+    relations: Ints,
+    memory: float,
+    advance: Callable[[float], None],
+    contracted: int = 0,
 ) -> Lifetimes:
     """Reduce the sorted `edges` of u, and the sorted essential edges of v as `relations`.
 
-    `memory` bounds the bytes of the stored values, which cannot be known beforehand.
+    `memory` bounds the bytes of the stored values, which cannot be known beforehand. The first
+    `contracted` vertices are one simplex from the start, whose edges are not listed.
     """
     words = -(-n // 64)
     present, nonzero = np.zeros((2, n, words), np.int64)
     degree = np.zeros(n, np.int32)
     values = np.empty(n * (n - 1) // 2, np.int32)
     forest = np.array([np.arange(n), np.ones(n), np.zeros(n)], np.int32)
+    if contracted:
+        simplex = np.packbits(np.arange(64 * words) < contracted, bitorder="little").view(np.int64)
+        present[:contracted], own = simplex, np.arange(contracted)
+        present[own, own >> 6] ^= 1 << (own & 63)
+        forest[_PARENT, :contracted], forest[_SIZE, 0] = 0, contracted
     pool = _new_pool(256 * n)
     classes: Array = np.zeros((2, sums.ROWS, 4 * n), np.int32)
     bars: Array = np.empty((3, 4 * n), np.int64)

@@ -40,6 +40,12 @@ class Tree(NamedTuple):
         """Whether the order of ties chose enough of its edges to move a score."""
         return bool(np.count_nonzero(~rises(self.weights)) > 0.01 * self.n)
 
+    def charged(self, amounts: Floats) -> Floats:
+        """Divide each edge's amount among the rows of the smaller cluster that it joins."""
+        shares = np.zeros(self.n)
+        _charge(self.pairs, amounts, np.empty((4, self.n), np.int32), shares)
+        return shares
+
     def dendrogram(self) -> Dendrogram:
         return kruskal(self.n, self.pairs)[1]
 
@@ -112,6 +118,26 @@ def _kruskal(pairs: Pairs, work: Table, chosen: Ints, position: Ints, table: Tab
         for place in range(n - (1 << level) + 1):
             both[place] = left[place] if left[place] > right[place] else right[place]
     return count
+
+
+@kernel
+def _charge(pairs: Pairs, amounts: Floats, work: Table, shares: Floats) -> None:
+    # A row is in the smaller cluster at most log₂ n times, so visiting it each time is cheap.
+    parent, size, last, following = work[0], work[1], work[2], work[3]
+    for vertex in range(len(shares)):
+        parent[vertex], size[vertex], last[vertex], following[vertex] = vertex, 1, vertex, -1
+    for k in range(len(pairs)):
+        large, small = _root(parent, pairs[k] >> 32), _root(parent, pairs[k] & LOW_HALF)
+        if size[large] < size[small]:
+            large, small = small, large
+        following[last[large]], last[large] = small, last[small]
+        equal = size[large] == size[small]
+        vertex = large if equal else small
+        while vertex >= 0:
+            shares[vertex] += amounts[k] / (size[small] * (1 + equal))
+            vertex = following[vertex]
+        parent[small] = large
+        size[large] += size[small]
 
 
 @helper

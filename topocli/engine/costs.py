@@ -47,7 +47,7 @@ class Costs:
 
     def base(self, item: Item) -> float:
         """Python, its libraries, Numba's compiler, each thread's buffers and its float64 blocks."""
-        (layer, cell), (n, width, _) = self.of(item.size), item.size
+        (layer, cell), (n, width) = self.of(item.size), item.size[:2]
         side, compiled = tile_side(n), layer.compiled or cell.compiled or not width
         threads = self.threads if n > side else min(self.threads, 2)
         blocks = 3 if layer.precise or cell.precise or not width else 2
@@ -71,7 +71,7 @@ class Costs:
 
     def resident(self, item: Item, keep: bool) -> float:
         """One layer, while a block uses it."""
-        n, width, _ = item.size
+        n, width = item.size[:2]
         frame = 4 * n * width
         if keep and width:
             frame = 4 * n * n if self.shuffles_tiles(item) else 2 * n * (n + 2 * tile_side(n))
@@ -112,5 +112,5 @@ class Costs:
             raise LimitError(
                 f"{item.label} has {item.size.n:,} rows, and {cost.job} takes at most "
                 f"{cost.most_rows:,}, whatever the --max-memory. "
-                f"Use --sample {cost.most_rows}{cost.remedy}."
+                f"Use --sample {cost.most_rows // (2 if item.size.first else 1)}{cost.remedy}."
             )

@@ -110,13 +110,20 @@ class Planner:
 
         def fits(rows: int) -> bool:
             fewer = [
-                replace(item, size=item.size._replace(n=rows), nbytes=item.nbytes * rows // n)
+                replace(
+                    item, size=(size := item.size.sampled(rows)), nbytes=item.nbytes * size.n // n
+                )
                 for item in largest
             ]
             return self._least(fewer) <= self._budget
 
+        most = (
+            min(largest[0].size.first, n - largest[0].size.first) + 1
+            if largest[0].size.first
+            else n
+        )
         round_numbers = (k * 10**power for power in range(9, -1, -1) for k in range(99, 9, -1))
-        rows = next((rows for rows in round_numbers if rows < n and fits(rows)), None)
+        rows = next((rows for rows in round_numbers if rows < most and fits(rows)), None)
         sample = f"--sample {rows}" if rows else "--sample N with more memory"
         raise LimitError(
             f"{largest[0].label} has {n:,} rows, for which this job needs {format_size(needed)} of "

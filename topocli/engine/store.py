@@ -47,7 +47,9 @@ class Store:
             self._users.update(task.items.keys())
             for k, item in task.items.items():
                 if k not in self._members:
-                    self._members[k] = Representation(item.label, item.size.n, item.load)
+                    self._members[k] = Representation(
+                        item.label, item.size.n, item.load, item.size.first
+                    )
                 self._total -= self._loaded.pop(k, 0)
                 self._loaded[k] = costs.resident(item, task.plan.keep)
                 self._total += self._loaded[k]

@@ -31,7 +31,7 @@ Bounds = Mapping[str, float] | Words
 RESULTS = (".json", ".csv", ".npy")
 TABLES = (".csv", ".json", ".npy", ".npz")
 MATRICES = (".npy", ".csv")
-PICTURES = (".png", ".svg", ".pdf")
+PICTURES = (".png", ".svg", ".pdf", ".html")
 
 DEFAULTS: dict[str, Any] = {}  # shared code may read an option that its command lacks
 
@@ -69,7 +69,7 @@ class Opening(Output, total=False):
         "auto|euclidean|cosine|correlation|precomputed", "The distance between rows.",
         each=True, default=["auto"])]
     pool: Annotated[Words, Choice(
-        "mean|first|last|none", "Pool over tokens; mean also pools images. Default: flatten.",
+        "mean|first|last|none", "Pool tokens or images; none flattens them.",
         each=True, recorded=True)]
     mask: Annotated[Data, Masks(
         "SOURCE", "Marks real tokens; or zeros, or none. Repeat for B. Default: an attention_mask "
@@ -187,10 +187,31 @@ class Layers(Paired, Normalizing, total=False):
     paired: Annotated[bool | None, Switch("", "Compare only layers of the same name.")]
 
 
+@panel("Scores")
+class Compare(Paired, Plot, total=False):
+    summary: Annotated[str | None, Choice(
+        "matched|best|last", "The cells of a pair's layers that count: each layer's best partner, "
+        "the best of all, or the last layers.", default="matched")]
+
+
 @panel("Output")
-class Explained(Plot, total=False):
-    barcode: Annotated[Target, File("Write the barcode", TABLES)]
+class BySample(Plot, total=False):
     per_sample: Annotated[Target, File("Write each sample's figures", TABLES)]
+
+
+@panel("Output")
+class Explained(BySample, total=False):
+    barcode: Annotated[Target, File("Write the barcode", TABLES)]
+
+
+@panel("Rows")
+class Drift(Paired, BySample, total=False):
+    groups: Annotated[Data, Option("LABELS", "Also report each label in this vector.")]
+
+
+@panel("Rows")
+class Mtd(Shuffling, Explained, total=False):
+    new_ids: Annotated[Data, Option("SOURCE", "Names for the samples of NEW; --ids is for REAL.")]
 
 
 @panel("Scores")
@@ -249,6 +270,15 @@ class Heatmap(Scored, total=False):
     raw: Annotated[bool | None, Switch("", "Draw the scores, and not their adjusted values.")]
 
 
+@panel("Model")
+class Extract(TypedDict, total=False):
+    pool: Annotated[str | None, Choice(
+        "mean|first|last", "Over a text's real tokens, or an image.")]
+    batch_size: Annotated[int | None, Whole("N", "Inputs to run together.", 1, default=32)]
+    max_length: Annotated[int | None, Whole("N", "Tokens to keep. Default: the model's limit.", 4)]
+    device: Annotated[str | None, Option("NAME", "Such as cpu. Default: a GPU if there is one.")]
+
+
 @panel("Gate")
 class Check(Scored, total=False):
     baseline: Annotated[Stored | None, Option("FILE", "An earlier result to hold each value to.")]
@@ -256,8 +286,10 @@ class Check(Scored, total=False):
         "[SCORE=]V", "Absolute tolerance. Default: twice the score's accuracy.")]
     rtol: Annotated[float | Bounds, Repeated(
         "[SCORE=]V", "Relative tolerance. Default: twice the score's accuracy.")]
+    no_worse: Annotated[bool | None, Switch("", "Let a value beat its baseline.")]
     min: Annotated[Bounds, Repeated("SCORE=V", "A lower bound on every cell. Repeatable.")]
     max: Annotated[Bounds, Repeated("SCORE=V", "An upper bound on every cell. Repeatable.")]
     junit: Annotated[Path | None, File("Write a JUnit report", [".xml"])]
+    markdown: Annotated[Path | None, File("Write a summary for a pull request", [".md"])]
     output: Annotated[Path | None, File("Write the verdict", [".json", ".csv"], "-o")]
 # fmt: on

@@ -16,7 +16,7 @@ if TYPE_CHECKING:
     from topocli.core.arrays import Floats
 
 SCHEMA = 1
-STATISTICS = ("std", "stderr", "chance", "adjusted", "p_value")
+STATISTICS = ("std", "stderr", "chance", "adjusted", "p_value", "scale_free", "equal_size")
 PARTS = ("scores", *STATISTICS)  # each has values by score, all in one shape
 
 
@@ -106,7 +106,7 @@ def load(source: Any, name: str = "the result") -> Document:
     if found["schema"] > SCHEMA:
         raise InputError(f"{label} has schema {found['schema']}, from a newer topocli. Upgrade.")
     loaded = Document({"inputs": [], "settings": {}, "derived": {}, "notes": []} | dict(found))
-    if why := fault(loaded):
+    if why := fault(loaded, PARTS):
         raise InputError(f"{label} is damaged: {why}. Compute it again.")
     return loaded
 

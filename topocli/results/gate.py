@@ -2,9 +2,11 @@
 
 import math
 from collections.abc import Iterator, Mapping, Sequence
+from pathlib import PurePath
 from typing import IO, Any, NamedTuple
 
 from topocli.errors import InputError
+from topocli.options.kinds import listed
 from topocli.results.document import Document
 from topocli.results.tables import printable
 from topocli.scores import SCORES
@@ -15,7 +17,7 @@ class Verdict(NamedTuple):
     column: str | None
     score: str
     value: float | None
-    rule: str  # "min", "max" or "baseline"
+    rule: str  # "min", "max", "baseline" or "no_worse"
     limit: float | None
     tolerance: float
     excess: float  # by how much it misses; above 0 for a violation
@@ -33,8 +35,12 @@ class Verdict(NamedTuple):
 
     def __str__(self) -> str:
         value, limit = ("null" if x is None else f"{x:.8g}" for x in (self.value, self.limit))
-        wanted = {"min": "at least", "max": "at most", "baseline": "the baseline"}[self.rule]
-        within = f" ± {self.tolerance:.2g}" * (self.rule == "baseline" and self.limit is not None)
+        wanted = {"min": "at least", "max": "at most", "baseline": "the baseline"}.get(
+            self.rule, "no worse than"
+        )
+        within = f" ± {self.tolerance:.2g}" * (
+            self.rule not in ("min", "max") and self.limit is not None
+        )
         return f"{self.where} is {value}, but must be {wanted} {limit}{within}"
 
 
@@ -53,23 +59,62 @@ def against_baseline(
     names: Sequence[str],
     atol: Mapping[str, float],
     rtol: Mapping[str, float],
+    no_worse: bool,
 ) -> Iterator[Verdict]:
-    _require_comparable(result, baseline, names)
+    _require_same_settings(result, baseline, names)
+    rows, columns = (_matched(result, baseline, axis) for axis in ("rows", "columns"))
+    _require_same_counts(result, baseline, rows)
+    places = [row * len(columns) + column for row in rows for column in columns]
     yield from _derived_alike(result, baseline, names)
     samples = max((entry.get("samples", 0) for entry in result["inputs"]), default=0)
     for name in names:
         score = SCORES[name]
         absolute = atol.get(name, atol.get("", 2 * (score.atol + score.atol_per_sample * samples)))
         relative = rtol.get(name, rtol.get("", 2 * score.rtol))
-        for cell, value, old in zip(
-            result.cells(), result.flat(name), baseline.flat(name), strict=True
-        ):
+        olds = baseline.flat(name)
+        for cell, value, place in zip(result.cells(), result.flat(name), places, strict=True):
+            old = olds[place]
             tolerance = absolute + relative * abs(old or 0)
             if value is None or old is None:
-                excess = 0.0 if value is old else math.inf
+                excess = 0.0 if value is old or (no_worse and old is None) else math.inf
             else:
-                excess = abs(value - old) - tolerance
-            yield Verdict(*cell, name, value, "baseline", old, tolerance, excess)
+                loss = value - old if score.direction == "distance" else old - value
+                excess = (loss if no_worse else abs(loss)) - tolerance
+            rule = "no_worse" if no_worse else "baseline"
+            yield Verdict(*cell, name, value, rule, old, tolerance, excess)
+
+
+def _matched(result: Document, baseline: Document, axis: str) -> list[int]:
+    """The place in the baseline of each name. One that is an input file's goes by its position."""
+
+    def anonymous(each: Document) -> list[str]:
+        paths = [PurePath(entry["source"].partition("::")[0]) for entry in each["inputs"]]
+        paths = (
+            paths[
+                (axis == "columns" and each.get("command") != "compare")
+                or each.get("command") == "mtd" :
+            ]
+            or paths
+        )
+        files = {
+            text: f"\0{k}"
+            for k, p in reversed(list(enumerate(paths)))
+            for text in (p.stem, p.parent.name)
+        }
+        parts = [name.partition("/") for name in each.get(axis, [""])]
+        return [files.get(file, file) + mark + rest for file, mark, rest in parts]
+
+    now, before = result.get(axis, [""]), baseline.get(axis, [""])
+    if now == before:
+        return list(range(len(now)))
+    for new, old in ((now, before), (anonymous(result), anonymous(baseline))):
+        if sorted(new) == sorted(old):
+            return list(map({name: k for k, name in enumerate(old)}.__getitem__, new))
+    raise InputError(
+        f"the result and the baseline differ in the layer names of their {axis} "
+        f"({', '.join(sorted(set(now) ^ set(before))[:8])}). Compare the same layers, or renew "
+        "the baseline."
+    )
 
 
 def _derived_alike(result: Document, baseline: Document, names: Sequence[str]) -> Iterator[Verdict]:
@@ -94,34 +139,36 @@ def _derived_alike(result: Document, baseline: Document, names: Sequence[str]) -
                 )
 
 
-def _sample_counts(result: Document) -> list[Any]:
-    return result.get("sizes") or sorted({e["samples"] for e in result["inputs"] if "samples" in e})
-
-
-def _require_comparable(result: Document, baseline: Document, names: Sequence[str]) -> None:
+def _require_same_settings(result: Document, baseline: Document, names: Sequence[str]) -> None:
     def options(scores: Any) -> set[str]:
         return {option for name in scores for option in SCORES[name].options}
 
     # Which layers there are is checked below, and chance levels are not checked at all.
-    unused = options(SCORES) - options(names) | {"include", "exclude", "permutations"}
+    unused = options(SCORES) - options(names) | {"include", "exclude", "order", "permutations"}
     unused |= set() if "sample" in result["settings"] else {"seed"}
-    new, old = result["settings"], baseline["settings"]
+    new, old = (dict(each["settings"]) for each in (result, baseline))
+    for settings in (new, old):  # a mask's file may be renamed like any other
+        if "mask" in settings:
+            settings["mask"] = [
+                m if m in ("none", "zeros") else "a file" for m in listed(settings["mask"])
+            ]
     if keys := [key for key in new | old if key not in unused and new.get(key) != old.get(key)]:
         details = "; ".join(f"{key} is {new.get(key)}, and was {old.get(key)}" for key in keys)
         raise InputError(
             f"the result and the baseline differ in settings: {details}. "
             "Compute the result with --like BASELINE."
         )
-    for axis in ("rows", "columns"):
-        now, before = result.get(axis, []), baseline.get(axis, [])
-        if now != before:
-            changed = sorted(set(now) ^ set(before))[:8] or ["their order"]
-            raise InputError(
-                f"the result and the baseline differ in the layer names of their {axis} "
-                f"({', '.join(changed)}). Compare the same layers, or renew the baseline."
-            )
-    if _sample_counts(result) != _sample_counts(baseline):
-        now, before = (", ".join(map(str, _sample_counts(r)[:8])) for r in (result, baseline))
+
+
+def _require_same_counts(result: Document, baseline: Document, rows: Sequence[int]) -> None:
+    counts = [
+        sorted({e["samples"] for e in each["inputs"] if "samples" in e})
+        for each in (result, baseline)
+    ]
+    if "rows" in baseline and "sizes" in result and "sizes" in baseline:
+        counts = [result["sizes"], [baseline["sizes"][row] for row in rows]]
+    if counts[0] != counts[1]:
+        now, before = (", ".join(map(str, each[:8])) for each in counts)
         raise InputError(
             f"the result and the baseline differ in sample count ({now} against {before}), and "
             "scores change with it. Use the same samples, or renew the baseline."

@@ -107,7 +107,7 @@ class Outputs:
             with _lock:
                 temporary = self._staged[path] = self._temporary(path)
                 _unfinished.add(temporary)
-                file = temporary.open("xb")
+                file = temporary.open("x+b")
             with file:
                 if path.exists():
                     temporary.chmod(stat.S_IMODE(path.stat().st_mode))

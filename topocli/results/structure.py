@@ -1,8 +1,8 @@
 """What a stored result must look like, so that one edited by hand gets a message."""
 
 import sys
-from collections.abc import Mapping
-from typing import Annotated, Any, Required, TypedDict
+from collections.abc import Mapping, Sequence
+from typing import Annotated, Any, NotRequired, Required, TypedDict
 
 import msgspec
 
@@ -36,6 +36,48 @@ class Axes(TypedDict, total=False):
     columns: Names
 
 
+class Moved(TypedDict):
+    sample: str
+    error: Number | None
+    lost: Number | None
+    before: NotRequired[list[str]]
+    after: NotRequired[list[str]]
+
+
+class Parted(TypedDict):
+    samples: tuple[str, str]
+    change: str
+    length: Number
+
+
+class Labelled(TypedDict):
+    label: str
+    size: Count
+    error: Number | None
+    lost: Number | None
+    alike_before: Number | None
+    alike_after: Number | None
+
+
+class Drivers(TypedDict):
+    samples: list[str]
+    share: Number
+    without: Number
+
+
+class Close(TypedDict):
+    samples: tuple[str, str]
+    distance: Number
+
+
+class Layered(TypedDict):
+    models: tuple[str, str]
+    ordered: bool
+    rows: Names
+    columns: Names
+    scores: dict[str, Any]
+
+
 class Head(Axes, total=False):
     command: str
     inputs: list[Input]
@@ -44,17 +86,22 @@ class Head(Axes, total=False):
     notes: list[str]
     bars: list[Bar]
     sizes: list[Count]
+    grids: list[Layered]
+    departs: str | list[str | None] | None
 
 
-_BY_SCORE = ("scores", "std", "stderr", "chance", "adjusted", "p_value")
-_BY_CELL: dict[str, Any] = {"sizes": Count}
+_BY_CELL: dict[str, Any] = {
+    "sizes": Count, "labels": Count, "distinct": Count, "drivers": Drivers | None,
+    "closest": list[Close], "cause": str | None, "worst": list[Moved] | None,
+    "pairs": list[Parted] | None, "groups": list[Labelled] | None,
+}  # fmt: skip
 
 
-def _require(found: Mapping[str, Any], head: Any) -> None:
+def _require(found: Mapping[str, Any], head: Any, parts: Sequence[str]) -> None:
     msgspec.convert(dict(found), head)
     if "columns" in found and "rows" not in found:
         raise msgspec.ValidationError("it has columns but no rows")
-    for key in (*_BY_SCORE, *_BY_CELL):
+    for key in (*parts, *_BY_CELL):
         kind = _BY_CELL.get(key, Number | None)
         for length in [len(found[axis]) for axis in ("columns", "rows") if axis in found]:
             kind = Annotated[list[kind], msgspec.Meta(min_length=length, max_length=length)]  # type: ignore[valid-type]
@@ -65,9 +112,12 @@ def _require(found: Mapping[str, Any], head: Any) -> None:
             raise msgspec.ValidationError(f"in {key}, {error}") from None
 
 
-def fault(found: Mapping[str, Any]) -> str:
+def fault(found: Mapping[str, Any], parts: Sequence[str]) -> str:
+    """`parts` are the keys that hold values by score."""
     try:
-        _require(found, Head)
+        _require(found, Head, parts)
+        for grid in found.get("grids", ()):
+            _require(grid, Axes, parts)
     except msgspec.ValidationError as error:
         return str(error)
     return ""

@@ -85,7 +85,8 @@ def write_table(side: Any, file: IO[bytes], suffix: str) -> None:
         write_csv(table, file)
     elif suffix == ".json":
         columns = (
-            [None if value == math.inf else value for value in _listed(c)] for c in table.values()
+            [None if value == math.inf or value != value else value for value in _listed(c)]
+            for c in table.values()
         )
         lines = (
             json.dumps(dict(zip(table, row, strict=True))) for row in zip(*columns, strict=True)
@@ -98,6 +99,8 @@ def write_table(side: Any, file: IO[bytes], suffix: str) -> None:
             k: np.array(c.tolist()) if c.dtype == object else c for k, c in table.items()
         }
         np.savez(file, **arrays)
+    elif any(np.asarray(column).dtype.kind in "OU" for column in table.values()):
+        raise InputError("this table holds names, which .npy cannot. Write .npz, .csv or .json.")
     else:
         np.save(file, np.column_stack([np.asarray(column, float) for column in table.values()]))
 

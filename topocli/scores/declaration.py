@@ -12,8 +12,9 @@ from topocli.summaries.summary import Cost, Summary
 
 F = TypeVar("F", bound=Callable[..., Any])
 
-# What its function takes: a Pair, one Representation, or the pairs of some diagrams.
-Kind = Literal["pair", "set", "diagram"]
+# What its function takes: a Pair, the Representation of one set or of the union of two, a layer's
+# RowErrors, or DiagramPairs.
+Kind = Literal["pair", "set", "sets", "rows", "diagram"]
 Summaries = Sequence[Summary[Any, Any]]
 
 

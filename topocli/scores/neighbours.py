@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING
 from topocli import core
 from topocli.errors import InputError, Undefined
 from topocli.lazy import np
-from topocli.scores.declaration import similarity
+from topocli.scores.declaration import quantity, similarity
 from topocli.summaries.subjects import Pair, Representation
 from topocli.summaries.summary import Cost, Size, Summary
 from topocli.summaries.trees import Copies
@@ -90,3 +90,10 @@ def cknna(pair: Pair, *, neighbours: int) -> float:
         if norm <= 0:
             raise Undefined(side.label, "its kernel among neighbours has no positive norm")
     return _local_hsic(a, b) / math.sqrt(norms[0] * norms[1])
+
+
+@quantity(needs=lambda neighbours: [Neighbours(neighbours)])
+def neighbourhoods(pair: Pair, *, neighbours: int) -> tuple[Lists, Lists] | None:
+    if pair.n <= neighbours or any(side.space.constant for side in pair.members):
+        return None
+    return lists_of(pair, neighbours)

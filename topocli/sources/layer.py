@@ -1,10 +1,11 @@
 """One layer: rows from one or several views, read in blocks and checked."""
 
 import math
+from bisect import bisect_left, bisect_right
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 from functools import cached_property
-from itertools import groupby
+from itertools import accumulate, groupby
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -123,6 +124,24 @@ class Layer:
             runtime.parallel_map(lambda run: list(map(fill, run)), runs, seconds, at_most=4)
         return out
 
+    def block(self, span: slice) -> Array:
+        """Some rows in a run, at no cost for the others."""
+        parts = []
+        for k in range(
+            bisect_right(self._starts, span.start) - 1, bisect_left(self._starts, span.stop)
+        ):
+            start, stop = self._starts[k : k + 2]
+            parts.append(
+                self.views[k].rows(slice(max(span.start - start, 0), min(span.stop, stop) - start))
+            )
+        return (parts[0] if len(parts) == 1 else np.concatenate(parts)).astype(
+            self.dtype, copy=False
+        )
+
+    @cached_property
+    def _starts(self) -> list[int]:
+        return list(accumulate((view.shape[0] for view in self.views), initial=0))
+
     def __getitem__(self, index: Any) -> Array:
         """A block of rows, a tile or some entries, as a distance matrix is read."""
         rows, columns = index if isinstance(index, tuple) else (index, slice(None))
@@ -130,7 +149,7 @@ class Layer:
         if isinstance(rows, slice) and self.is_plain:
             return stored[index].astype(self.dtype, copy=False)
         if isinstance(rows, slice):
-            return self.read(np.arange(self.n)[rows])[:, columns]
+            return self.block(slice(*rows.indices(self.n)[:2]))[:, columns]
         if self.is_plain and stored.random_access and len(rows) * 2000 < self.n**2:
             return stored[rows, columns].astype(self.dtype)
         out = np.empty(len(rows), self.dtype)

@@ -87,7 +87,7 @@ def wanted_members(collection: Collection, reasons: Sequence[str], noun: str) ->
         members = [member for member, why in zip(members, reasons, strict=True) if not why]
         if not members:
             raise InputError(f"{collection.label} holds no {noun}, only {listing(skipped)}.")
-        if skipped:
+        if skipped := [line for line in skipped if line != "ids (text)"]:
             runtime.note(f"{collection.label}: skipped {listing(skipped)}")
     elif not members:
         raise InputError(f"{collection.label} holds no arrays.")

@@ -71,7 +71,7 @@ class Linear(Kernel):
     """It takes the shared pass if there is one, and else the features where they are cheaper."""
 
     def cost(self, size: Size) -> Cost:
-        n, width, _ = size
+        n, width = size[:2]
         share = min(1, 3 * width / n) if width else 1
         seconds = n * min(n * 5e-11, 2 * width * width / FLOPS)
         return Cost(0, 0, 8 * min(width, n) ** 2, seconds, passes=share, compiled=False)

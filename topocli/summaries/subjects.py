@@ -56,9 +56,10 @@ class Subject:
 class Representation(Subject):
     """Loads its space on demand. After `release`, only its small summaries remain."""
 
-    def __init__(self, label: str, n: int, load: Callable[[], Space]) -> None:
+    def __init__(self, label: str, n: int, load: Callable[[], Space], first: int = 0) -> None:
+        """In a union of two sets, the `first` so many rows are one of them."""
         super().__init__(n)
-        self.label, self._load = label, load
+        self.label, self._load, self.first = label, load, first
         self._space: Space | None = None
         self._loading = threading.Lock()
 
@@ -89,7 +90,9 @@ class Shuffled(Representation):
     """The same samples in another order, with the summaries that carry over."""
 
     def __init__(self, original: Representation, order: Ints) -> None:
-        super().__init__(original.label, original.n, lambda: original.space.take(order))
+        super().__init__(
+            original.label, original.n, lambda: original.space.take(order), original.first
+        )
         self._original, self._order = original, order
 
     @property
@@ -97,11 +100,11 @@ class Shuffled(Representation):
         return self._original
 
     def _find(self, summary: Summary[Any, Any]) -> None:
-        value = summary.reordered(self._original[summary], self._order) if summary.eager else None
-        if value is None:
+        if not summary.eager:
+            return super()._find(summary)
+        if (value := summary.reordered(self._original[summary], self._order)) is None:
             afresh = Representation(self.label, self.n, self._load)
             afresh.found = {need: self[need] for need in with_needs(summary.needs())}
-            afresh.memory = self.memory
             value = afresh[summary]
         self.found[summary] = value
 

@@ -22,6 +22,11 @@ class Size(NamedTuple):
     n: int
     width: int  # 0 for a precomputed matrix
     angular: bool = False
+    first: int = 0  # of a union of two sets, the rows of the first
+
+    def sampled(self, rows: int) -> Size:
+        """With so many rows of each set."""
+        return self._replace(n=2 * rows, first=rows) if self.first else self._replace(n=rows)
 
     @property
     def pass_seconds(self) -> float:

@@ -9,7 +9,7 @@ from matplotlib import colormaps
 from topocli.results.document import Document
 from topocli.views.canvas import Canvas, colour, label_ticks
 from topocli.views.findings import cautions, findings
-from topocli.views.series import SCALE, Series, all_series, grids
+from topocli.views.series import SCALE, Series, grids, likeness, ranked
 from topocli.views.wording import axis_titles, number, short, source_titles
 
 _NAMED_BARS = 30
@@ -17,7 +17,7 @@ _MOST_PAIRS = 6  # of models, whose best partners are drawn
 
 
 def scores(canvas: Canvas, result: Document) -> None:
-    series = all_series(result)
+    series = ranked(result)
     rows, columns = result.get("rows") or [], result.get("columns") or []
     down, across = axis_titles(result)
     if min(len(rows), len(columns)) > 1:
@@ -116,12 +116,7 @@ def _heatmaps(canvas: Canvas, result: Document, series: Sequence[Series]) -> Non
 def _partners(canvas: Canvas, pairs: Sequence[Document]) -> None:
     """Each layer's best partner, by relative depth, for the pairs of models most alike."""
 
-    def likeness(grid: Document) -> Any:
-        series = all_series(grid)
-        series = [each for each in series if each.adjusted] or series[:1]
-        return np.mean([each.values if each.rising else -each.values for each in series], 0)
-
-    grids = [(grid, np.nan_to_num(likeness(grid), nan=-np.inf)) for grid in pairs]
+    grids = [(grid, likeness(grid)) for grid in pairs if grid["ordered"]]
     grids = [entry for entry in grids if min(entry[1].shape) > 1]
     grids = sorted(grids, key=lambda entry: -entry[1].max(1).mean())[:_MOST_PAIRS]
     panels = canvas.panels(len(grids), 1.9, 1.9) if grids else []

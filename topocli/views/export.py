@@ -10,6 +10,14 @@ def write(result: Document, file: IO[bytes], suffix: str) -> None:
         from topocli.results.gate import write_junit
 
         write_junit(result.drawing["verdicts"], result["inputs"][0]["source"], file)
+    elif suffix == ".md":
+        from topocli.views.markdown import summary
+
+        file.write(summary(result, result.drawing["checked"]).encode())
+    elif suffix == ".html":
+        from topocli.views.page import render
+
+        file.write(render(result).encode(errors="backslashreplace"))
     else:
         from topocli.views import pictures
 

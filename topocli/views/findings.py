@@ -4,17 +4,124 @@ from collections.abc import Iterator
 
 from topocli.lazy import np
 from topocli.results.document import Document
-from topocli.views.series import Series, all_series
-from topocli.views.wording import axis_titles, fixed, short
+from topocli.views.series import Series, ranked
+from topocli.views.wording import axis_titles, fixed, number, short, source_titles
 
 _UNRELATED = 0.05  # on the adjusted scale
+_GAP = 0.1  # from chance, at which a set is said to differ
+_MOST = 6  # lines of a kind
+
+
+_CAUSES = {
+    "rows": "a few rows hold nearly all of the change",
+    "scale": "one factor explains the change",
+    "offset": "one added vector explains the change",
+    "order": "the rows are in another order",
+    "rotation": "a rotation explains the change, as when features are permuted",
+    "diffuse": "the change is spread over the rows, with no simple cause",
+}
 
 
 def findings(result: Document) -> list[str]:
     series = (
-        [s for s in all_series(result) if np.isfinite(s.values).any()] if "scores" in result else []
+        [s for s in ranked(result) if np.isfinite(s.values).any()] if "scores" in result else []
     )
-    return list(_findings(result, series)) if series else []
+    if "cause" in result:
+        return list(_drift(result))
+    if not series:
+        return []
+    return [
+        *(_coverage if result.get("command") == "mtd" else _findings)(result, series),
+        *_drivers(result),
+    ]
+
+
+def _drift(result: Document) -> Iterator[str]:
+    shape = len(result.get("rows") or [0]), -1
+    causes = np.array(result.in_cells(result["cause"]), object).reshape(shape).T
+    errors = np.array(result.flat("rms_error"), float).reshape(shape).T
+    layers, departs = result.get("rows") or [""], result.get("departs")
+    firsts = departs if isinstance(departs, list) else [departs] * len(causes)
+    for copy, own, error, first in list(
+        zip(result.get("columns") or [""], causes, errors, firsts, strict=False)
+    )[-_MOST:]:
+        if set(own) == {"none"}:
+            line = "Nothing changed."
+        else:
+            at = (
+                layers.index(first)
+                if first in layers
+                else int(np.nan_to_num(error, nan=-1).argmax())
+            )
+            line = f"The first layer that departs is {short(first)}." if first else ""
+            line = line or ("No layer departs." if "departs" in result else "")
+            if own[at] in _CAUSES:
+                where = "There, " if first else f"In {short(layers[at])}, " * bool(layers[at])
+                size = "" if np.isnan(error[at]) else f"rms_error {number(error[at])}, "
+                cause = f"{where}{_CAUSES[own[at]]} ({size}cause: {own[at]})."
+                line += f" {cause[0].upper()}{cause[1:]}"
+            steps = np.nan_to_num(np.diff(error, prepend=0))
+            if first and steps.argmax() != at and steps.max() > 0.05:
+                line += f" The error grows most at {short(layers[steps.argmax()])}."
+        if line:
+            yield f"{short(copy)}: " * bool(copy) + line.strip()
+
+
+def _coverage(result: Document, series: list[Series]) -> Iterator[str]:
+    real, signs = (
+        short(source_titles(result)[0]),
+        {"precision": "lies outside", "coverage": "misses parts of"},
+    )
+    names = result.get("rows") or [source_titles(result)[1]]
+    known = {each.score.name: each for each in series if each.chance is not None}
+    for k, name in enumerate(names[:_MOST] if known else ()):
+        figures = {key: (each.values.flat[k], each.chance.flat[k]) for key, each in known.items()}  # type: ignore[union-attr]
+        # Density may differ either way between two draws, so it decides nothing.
+        worse = [
+            key
+            for key, (value, chance) in figures.items()
+            if key != "density"
+            and (value < chance - _GAP if known[key].rising else value > (1 + 2 * _GAP) * chance)
+        ]
+        shown = ", ".join(
+            f"{key} {number(figures[key][0], 2)} against {number(figures[key][1], 2)}"
+            for key in worse
+        )
+        how = " and ".join(signs[key] for key in signs if key in worse) or "differs from"
+        verdict = (
+            f"{how} {real}: {shown} by chance"
+            if worse
+            else f"scores about as another draw of {real} would"
+        )
+        yield f"{short(name)} {'partly ' * how.startswith('lies')}{verdict}."
+
+
+def _drivers(result: Document) -> Iterator[str]:
+    if "drivers" not in result or "distinct" not in result:
+        return
+    sizes = result.get("sizes") or [entry.get("samples", 0) for entry in result["inputs"][:1]]
+    lines = []
+    for (name, _), size, distinct, few in zip(
+        result.cells(),
+        sizes,
+        *(result.in_cells(result[key]) for key in ("distinct", "drivers")),
+        strict=False,
+    ):
+        of = f" of {short(name)}" if name else ""
+        if distinct < size:
+            lines.append(f"{size - distinct:,} of the {size:,} rows{of} are copies of others.")
+        if few:
+            count, names = (
+                len(few["samples"]),
+                "; ".join(short(each, 40) for each in few["samples"][:12]),
+            )
+            lines.append(
+                f"{count} row{'s' * (count > 1)}{of} hold{'s' * (count == 1)} {few['share']:.0%} "
+                f"of its PLDiv, which is {number(few['without'])} without them: {names}"
+                + "; …"
+                * (count > 12)
+            )
+    yield from lines[:_MOST]
 
 
 def cautions(result: Document) -> list[str]:
@@ -60,4 +167,5 @@ def _best_cell(result: Document, series: list[Series]) -> Iterator[str]:
     if down != across:
         names = f"{names[0]} of {short(down)}", f"{names[1]} of {short(across)}"
     figures = ", ".join(f"{each.score.title} {each.text(at)}" for each in used)
-    yield f"Best match: {names[0]} and {names[1]} ({'adjusted ' * bool(adjusted)}{figures})."
+    best = "Most alike" if "grids" in result else "Best match"
+    yield f"{best}: {names[0]} and {names[1]} ({'adjusted ' * bool(adjusted)}{figures})."

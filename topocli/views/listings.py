@@ -1,23 +1,15 @@
-"""A result's tables as plain text, for the terminal, Markdown and the page alike."""
+"""The main tables of each kind of result."""
 
 from collections import defaultdict
-from collections.abc import Collection, Iterator, Sequence
-from typing import NamedTuple
+from collections.abc import Iterator
 
 from topocli.lazy import np
 from topocli.results.document import Document
 from topocli.results.tables import tidy
-from topocli.views.series import Series, all_series
-from topocli.views.wording import fixed, number, short
+from topocli.views.series import Series, all_series, ranked
+from topocli.views.wording import Listing, fixed, number, short
 
 TOP = 8  # samples or pairs that a table names
-
-
-class Listing(NamedTuple):
-    title: str
-    headings: Sequence[str]
-    rows: Sequence[Sequence[str]]
-    texts: Collection[int] = (0,)  # the columns that hold no numbers
 
 
 def listings(result: Document) -> Iterator[Listing]:
@@ -46,6 +38,11 @@ def _statistics(result: Document, name: str) -> dict[str, list[str]]:
         columns["adjusted"] = list(map(scaled.text, places))
     if result.has(name, "p_value"):
         columns["p_value"] = [fixed(value, 3) for value in result.flat(name, "p_value")]
+    for part in ("equal_size", "scale_free"):
+        if result.has(name, part) and (
+            part == "scale_free" or len(set(result.get("sizes", ()))) > 1
+        ):
+            columns[part] = list(map(number, result.flat(name, part)))
     return columns
 
 
@@ -70,9 +67,15 @@ def _list(result: Document) -> Listing:
             columns[heading] = [f"{count:,}" for count in result[key]]
     for each in all_series(result):
         for key, cells in _statistics(result, name := each.score.name).items():
-            if key != "adjusted" or each.adjusted:
+            if key in ("value", "p_value") or "cause" not in result:
                 columns[name if key == "value" else f"{name} {key}"] = cells
-    return Listing("", list(columns), list(zip(*columns.values(), strict=True)))
+    rows = list(zip(*columns.values(), strict=True))
+    if "cause" in result:
+        causes = [(*row, cause or "") for row, cause in zip(rows, result["cause"], strict=True)]
+        return Listing("", [*columns, "cause"], causes, (0, len(columns)))
+    if "sizes" in result and (series := ranked(result)):
+        rows = [rows[k] for k in np.argsort(-series[0].values, kind="stable")]
+    return Listing("", list(columns), rows)
 
 
 def _bars(result: Document) -> Iterator[Listing]:

@@ -27,7 +27,7 @@ def shade(value: float, limits: tuple[float, float], rising: bool) -> tuple[str,
     return "#000000" if position > 1.9 else "#ffffff", "#" + "".join(f"{part:02x}" for part in mix)
 
 
-def _abridged(names: Sequence[str]) -> tuple[list[str], str]:
+def abridged(names: Sequence[str]) -> tuple[list[str], str]:
     """The names less the start that they share, such as `layer_`, and that start."""
     shared = re.sub(r"[0-9]+$", "", os.path.commonprefix(list(names)))  # noqa: RUF071
     if not shared or shared in names or len(names) < 2:
@@ -48,7 +48,7 @@ def matrix(result: Document, series: Series, width: int) -> Text:
         return [1 + max(map(len, column)) for column in zip(headers, *cells, strict=True)]
 
     if margin + sum(widths()) > width:
-        headers, shared = _abridged([result["columns"][j] for j in columns])
+        headers, shared = abridged([result["columns"][j] for j in columns])
     if margin + sum(widths()) > width and series.bounded:
         cells = [[re.sub(r"(?<![0-9])0\.", ".", cell) for cell in row] for row in cells]
     sizes, parts = widths(), [list[int]()]

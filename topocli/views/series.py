@@ -26,6 +26,7 @@ class Series(NamedTuple):
     values: Floats  # in the result's shape, with NaN for null
     errors: Floats | None
     chance: Floats | None  # if the values are not adjusted for it
+    remark: str = ""
 
     @classmethod
     def of(cls, result: Document, name: str, raw: bool = False) -> Series:
@@ -42,7 +43,7 @@ class Series(NamedTuple):
 
     @property
     def title(self) -> str:
-        return self.score.title + ", adjusted" * self.adjusted
+        return self.score.title + ", adjusted" * self.adjusted + self.remark
 
     @property
     def reading(self) -> str:
@@ -97,4 +98,33 @@ def grids(result: Document) -> list[Document]:
         }
         found.append(document("layers", [{"source": name} for name in grid["models"]], **parts))
         found[-1].drawing = result.drawing
+    return found
+
+
+def likeness(grid: Document) -> Floats:
+    """The mean of the adjusted scores, or else the first score, rising. Undefined is −∞."""
+    series = [each for each in all_series(grid) if np.isfinite(each.values).any()] or all_series(
+        grid
+    )
+    series = [each for each in series if each.adjusted] or series[:1]
+    mean = np.mean([each.values if each.rising else -each.values for each in series], 0)
+    return np.where(np.isnan(mean), -np.inf, mean)
+
+
+def ranked(result: Document) -> list[Series]:
+    """For sets: each score at equal size where sizes differ, and then without its scale."""
+    found, unequal = [], len(set(result.get("sizes", ()))) > 1
+    for each in all_series(result):
+        name = each.score.name
+        if unequal and result.has(name, "equal_size"):
+            each = each._replace(
+                values=result.array(name, "equal_size"), errors=None, remark=", at equal size"
+            )
+        found.append(each)
+        if result.has(name, "scale_free"):
+            found.append(
+                each._replace(
+                    values=result.array(name, "scale_free"), errors=None, remark=", scale-free"
+                )
+            )
     return found

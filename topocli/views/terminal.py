@@ -13,10 +13,12 @@ from rich.text import Text
 
 from topocli.results.document import Document
 from topocli.results.tables import printable
+from topocli.views.explanations import best_layers, in_brief
 from topocli.views.findings import findings
-from topocli.views.listings import Listing, listings
+from topocli.views.listings import listings
 from topocli.views.matrices import matrix
 from topocli.views.series import SCALE, all_series
+from topocli.views.wording import Listing
 
 _MOST_ROWS = 200
 _PLAIN_WIDTH = 160  # where there is no terminal, and no COLUMNS
@@ -57,7 +59,7 @@ def _parts(result: Document, width: int) -> Iterator[RenderableType]:
     series = all_series(result) if "scores" in result else []
     for each in series if "columns" in result else ():
         yield matrix(result, each, width)
-    for listing in listings(result):
+    for listing in (*listings(result), *best_layers(result), *in_brief(result)):
         yield from _tables(listing, width)
     last = [Text(SCALE, "dim")] * any(each.adjusted for each in series)
     if last := last + [Text(printable(line), "bold") for line in findings(result)]:

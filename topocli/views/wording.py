@@ -1,10 +1,20 @@
 """What every view shares: numbers and names as people read them."""
 
 import math
-from typing import Any
+from collections.abc import Collection, Sequence
+from typing import Any, NamedTuple
 
 from topocli.results.document import Document
 from topocli.results.tables import printable
+
+
+class Listing(NamedTuple):
+    """A table as plain text, for the terminal, Markdown and the page alike."""
+
+    title: str
+    headings: Sequence[str]
+    rows: Sequence[Sequence[str]]
+    texts: Collection[int] = (0,)  # the columns that hold no numbers
 
 
 def number(value: float | None, digits: int = 3) -> str:

@@ -1,0 +1,156 @@
+"""mtd: whether some new sets cover a real one, with which they share no rows."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import replace
+from functools import partial
+from typing import Any
+
+import numpy as np
+
+from topocli.commands import statistics
+from topocli.commands.alignment import sample_names
+from topocli.commands.bar_tables import bar_table, stacked
+from topocli.commands.loading import singles, sweeps
+from topocli.commands.opening import (
+    chosen_scores,
+    described,
+    file_names,
+    only_layer,
+    opened,
+    settings,
+)
+from topocli.commands.rows import Rows, derived_from, drawn, rows_of, sample_size
+from topocli.core.arrays import Array, unpack
+from topocli.core.cloud import Cloud
+from topocli.engine.work import Item, Work
+from topocli.errors import InputError
+from topocli.options.parsed import Options
+from topocli.results.document import Document, document
+from topocli.scores import QUANTITIES
+from topocli.sources.labels import read_labels
+
+
+def mtd(options: Options, real: Any, *new: Any) -> Document:
+    names, sources = chosen_scores(options), opened(options, [real, *new])
+    if not new or (len(new) > 1 and options.new_ids is not None):
+        raise InputError("mtd needs a real set and at least one new one, and --new-ids just one.")
+    for source in sources:
+        only_layer(source, "mtd")
+    sets = rows_of(options, sources)
+    _require_one_space(sets)
+    directions = [way for way in ("mtd_new", "mtd_real") if {way, "mtd"} & set(names)]
+    if options.barcode and not directions:
+        raise InputError("--barcode needs the score mtd, mtd_new or mtd_real.")
+    barcodes = directions * bool(options.barcode or (options.plot and len(new) == 1))
+    extras = [f"{way}_bars" for way in barcodes] + ["balls"] * bool(options.per_sample)
+    if extras and options.trials > 1:
+        raise InputError("a barcode or a sample belongs to one draw of rows. Leave out --trials.")
+    ids = [sample_names(options, sets[0], own=True), *(_new_names(options, s) for s in sets[1:])]
+
+    size, cells = sample_size(options, sets), singles(len(new))
+    trials = drawn(sets, size, options.trials, options.seed)
+    used, totals = (np.array([rows.n for rows in each]) for each in (trials[0], sets))
+    shuffles = statistics.shuffles(names, used.min(), options.permutations)
+    work = Work.of([QUANTITIES[name] for name in (*names, *extras)], options, shuffles=shuffles)
+    with sweeps(options, trials, [(cells, work)], pooled=True, combine=_unions) as each:
+        found = [s.run(cells, replace(work, seed=(options.seed, 1, k))) for k, s in enumerate(each)]
+    values = {name: np.stack([trial.scores[name] for trial in found]) for name in names}
+    parts = statistics.summarized(
+        values, used[1:], np.minimum(totals[0], totals[1:]), options.permutations
+    )
+    labels = file_names(sources[1:]) if len(new) > 1 else None
+    result = document(
+        "mtd",
+        [described(s.label, int(n), int(m)) for s, n, m in zip(sources, totals, used, strict=True)],
+        settings=settings(options, names, [[rows.geometry.metric for rows in sets]]),
+        derived=derived_from(options, sets, size),
+        rows=labels,
+        **statistics.laid_out(parts, cells[:, 0] if labels else 0),
+    )
+    unions = [
+        _Union(ids[0], trials[0][0], *own) for own in zip(ids[1:], trials[0][1:], strict=True)
+    ]
+    if barcodes:
+        tables = [union.bars(barcodes, found[0].others, k) for k, union in enumerate(unions)]
+        result.tables["barcode"] = stacked("bars", tables, labels)
+    if options.per_sample:
+        tables = [u.uncovered(b) for u, b in zip(unions, found[0].others["balls"], strict=True)]
+        result.tables["per_sample"] = stacked("samples", tables, labels)
+    return result
+
+
+def _require_one_space(sets: Sequence[Rows]) -> None:
+    first = sets[0]
+    for rows in sets:
+        if rows.geometry.precomputed:
+            raise InputError(f"{rows.label} holds distances, and mtd needs the rows of both sets.")
+        if rows.shape[1] != first.shape[1] or rows.geometry.metric != first.geometry.metric:
+            raise InputError(
+                f"{first.label} has {first.shape[1]} features under {first.geometry.metric}, and "
+                f"{rows.label} has {rows.shape[1]} under {rows.geometry.metric}, but both sets "
+                "must lie in one space. Embed them with the same model."
+            )
+
+
+def _new_names(options: Options, rows: Rows) -> Array:
+    if options.new_ids is not None:
+        return np.array(read_labels(options.new_ids, rows.n, "--new-ids"), object)
+    ids = rows.geometry.layer.ids
+    return np.array(ids.names, object) if ids and ids.bind else np.arange(rows.n)
+
+
+def _joined(angular: bool, *loads: Callable[[], Any]) -> Cloud:
+    return Cloud(
+        np.concatenate([load().rows for load in loads]), "cosine" if angular else "euclidean"
+    )
+
+
+def _unions(items: Sequence[Item]) -> list[Item]:
+    real, *others = items
+    return [
+        Item(
+            f"{real.label} with {new.label}",
+            real.size._replace(n=real.size.n + new.size.n, first=real.size.n),
+            real.nbytes + new.nbytes,
+            partial(_joined, real.size.angular, real.load, new.load),
+        )
+        for new in others
+    ]
+
+
+class _Union:
+    """The names of the rows that were used of REAL, and then of one NEW."""
+
+    def __init__(self, real_ids: Array, real: Rows, new_ids: Array, new: Rows) -> None:
+        self._names = np.concatenate([real_ids[real.numbers], new_ids[new.numbers]], dtype=object)
+        self._sides = np.repeat(["REAL", "NEW"], [real.n, new.n])
+
+    def bars(
+        self, directions: Sequence[str], found: dict[str, list[Any]], k: int
+    ) -> dict[str, Any]:
+        tables = []
+        for way in directions:
+            bars = found[f"{way}_bars"][k]
+            ends = zip(
+                ("birth_i", "birth_j", "death_i", "death_j"),
+                (*unpack(bars.born_at), *unpack(bars.dies_at)),
+                strict=True,
+            )
+            names = {
+                key: self._sides[end].astype(object) + ": " + self._names[end].astype(str)
+                for key, end in ends
+            }
+            tables.append(bar_table(bars) | names | {"score": np.full(len(bars.dim), way)})
+        return stacked("", tables, None)
+
+    def uncovered(self, overlap: Any) -> dict[str, Any]:
+        """The rows that precision, recall and coverage count against the sets."""
+        real = self._sides == "REAL"
+        outside, missed = overlap.held == 0, real & (overlap.holds == 0)
+        rows = np.concatenate(
+            [np.flatnonzero(~real & outside), np.flatnonzero(real & (outside | missed))]
+        )
+        return {
+            "side": self._sides[rows], "sample": self._names[rows],
+            "balls_around": overlap.held[rows], "rows_within": overlap.holds[rows],
+        }  # fmt: skip

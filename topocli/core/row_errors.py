@@ -1,0 +1,147 @@
+"""How far each row of a copy lies from the same row of its reference, and what explains that."""
+
+from collections.abc import Callable, Sequence
+from functools import cached_property
+from typing import Protocol
+
+import numpy as np
+
+from topocli import runtime
+from topocli.core.arrays import Array, Floats, Ints, spans
+from topocli.core.jit import kernel_per_dtype
+
+_BLOCK_VALUES = 2**19
+_EXPLAINED = 0.1  # the share of the squared error that an explanation may leave
+_SEARCHED = 2.5e7  # pairs, in looking for each row's nearest
+
+
+class Readable(Protocol):
+    @property
+    def shape(self) -> tuple[int, int]: ...
+
+    @property
+    def in_any_order(self) -> bool: ...
+
+    def take(self, rows: slice | Ints) -> Array: ...
+
+
+class RowErrors:
+    """One pass over both, a block at a time."""
+
+    def __init__(
+        self, a: Readable, b: Readable, check: Callable[[slice], None], seed: Sequence[int]
+    ) -> None:
+        """`check` looks at rows that may hold NaN, and raises if they do."""
+        self._a, self._b, (self.n, width) = a, b, a.shape
+        origin = a.take(slice(0, 1))[0].astype(np.float64)  # so that an offset cancels nothing
+        by_row = np.empty((4, self.n))
+
+        def measure(span: slice) -> Floats:
+            x, y = a.take(span), b.take(span)
+            x, y = (np.ascontiguousarray(z, np.result_type(x, y)).view() for z in (x, y))
+            x.flags.writeable = y.flags.writeable = False
+            rows, columns = np.empty((4, len(x))), np.zeros((3, width))
+            _sums[x.itemsize](x, y, origin, rows, columns)
+            if not np.abs(rows).max() < 1e300:
+                check(span)
+            by_row[:, span] = rows
+            return columns
+
+        first, second, self._shift = np.sum(self._by_blocks("Rows", measure), 0)
+        self.squared, self._aa, self._bb, self._along = by_row  # the last is a · (b − a)
+        self.variance = max(float((second / self.n - np.square(first / self.n)).sum()), 0.0)
+        self._centre = origin + first / self.n
+        self.cause = self._cause(seed)
+        del self._a, self._b  # they may hold their rows
+
+    def _by_blocks(self, title: str, visit: Callable[[slice], Floats]) -> list[Floats]:
+        def run(span: slice) -> Floats:
+            advance(span.stop - span.start)
+            return visit(span)
+
+        blocks = spans(self.n, max(_BLOCK_VALUES // self._a.shape[1], 16))
+        with runtime.stage(title, self.n) as advance:
+            return runtime.parallel_map(run, blocks, self._a.in_any_order & self._b.in_any_order)
+
+    @cached_property
+    def errors(self) -> Floats:
+        """In units of the reference's spread. Without one, only equal rows have an error."""
+        if self.variance == 0:
+            return np.where(self.squared == 0, 0.0, np.nan)
+        return np.sqrt(self.squared / self.variance)
+
+    @cached_property
+    def cosines(self) -> Floats:
+        norms = np.sqrt(self._aa) * np.sqrt(self._bb)
+        cosines = (self._aa + self._along) / np.where(norms > 0, norms, np.inf)
+        return np.where(self.squared == 0, 1.0, np.clip(cosines, -1, 1))
+
+    def _cause(self, seed: Sequence[int]) -> str:
+        total, generator = self.squared.sum(), np.random.default_rng(seed)
+        if total <= 1e-12 * self.variance * self.n:
+            return "none"
+        few = max(self.n // 20, 1)
+        left: dict[str, Callable[[], float]] = {  # the share of the error that each leaves
+            "rows": lambda: 1 - np.partition(self.squared, -few)[-few:].sum() / total,
+            "scale": lambda: (
+                1 - self._along.sum() / (self._aa.sum() or 1) * self._along.sum() / total
+            ),
+            "offset": lambda: 1 - self._shift @ self._shift / self.n / total,
+            "order": lambda: self._left_by_order(generator),
+            "rotation": lambda: self._left_by_rotation(generator),
+        }
+        return next((cause for cause, share in left.items() if share() <= _EXPLAINED), "diffuse")
+
+    def _left_by_order(self, generator: np.random.Generator) -> float:
+        count, shares = max(int(_SEARCHED / self.n), 48), self.squared / self.squared.sum()
+        count = min(count, max(2**24 // self._a.shape[1], 48))
+        rows = np.flatnonzero(shares)
+        weights = shares[rows]
+        if len(rows) > count:
+            rows, draws = np.unique(generator.choice(self.n, count, p=shares), return_counts=True)
+            weights = draws / count
+        sought, unit = self._b.take(rows), np.sqrt(self.variance + self.squared.max())
+        near = ((sought - self._centre) / unit).astype(np.float32)
+
+        def search(span: slice) -> Floats:
+            block = self._a.take(span)
+            centred = (block - self._centre.astype(block.dtype)).astype(np.float32, copy=False)
+            centred *= np.float32(1 / unit)
+            nearest = (near @ centred.T - np.vecdot(centred, centred) / 2).argmax(1)
+            gaps = np.subtract(sought, block[nearest], dtype=np.float64)
+            return np.asarray(np.vecdot(gaps, gaps))
+
+        least = np.min(self._by_blocks("Looking for moved rows", search), 0)
+        return float(weights @ np.minimum(least / self.squared[rows], 1))
+
+    def _left_by_rotation(self, generator: np.random.Generator) -> float:
+        width = self._a.shape[1]
+        count = min(self.n, 2000 if width <= 1024 else 500, max(2**25 // width, 32))
+        rows = np.sort(generator.choice(self.n, count, replace=False))
+        x, y = (side.take(rows).astype(np.float64) for side in (self._a, self._b))
+        if width > count:
+            x, y = (np.transpose(np.linalg.qr(z.T, "r")) for z in (x, y))
+        left = np.square(x).sum() + np.square(y).sum() - 2 * np.linalg.norm(x.T @ y, "nuc")
+        # With few rows, a rotation also absorbs most of any noise, which explains nothing.
+        of_noise = (count + 1) / (2 * width) if width > count else 1 - (width - 1) / (2 * count)
+        return (
+            float(left / of_noise / self.squared[rows].sum()) if self.squared[rows].any() else 1.0
+        )
+
+
+def _row_and_column_sums(a: Array, b: Array, origin: Floats, rows: Floats, columns: Floats) -> None:
+    first, second, shift = columns[0], columns[1], columns[2]
+    for i in range(len(a)):
+        row_a, row_b = a[i], b[i]
+        dd = aa = bb = ad = 0.0
+        for f in range(len(origin)):
+            x, y = np.float64(row_a[f]), np.float64(row_b[f])
+            dd, aa, bb, ad = dd + (y - x) ** 2, aa + x * x, bb + y * y, ad + x * (y - x)
+        for f in range(len(origin)):
+            first[f] += row_a[f] - origin[f]
+            second[f] += (row_a[f] - origin[f]) ** 2
+            shift[f] += np.float64(row_b[f]) - row_a[f]
+        rows[0, i], rows[1, i], rows[2, i], rows[3, i] = dd, aa, bb, ad
+
+
+_sums = kernel_per_dtype(_row_and_column_sums, fastmath={"reassoc"})

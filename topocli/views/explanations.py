@@ -1,0 +1,169 @@
+"""The tables that explain a score by its layers, its samples and its groups."""
+
+from collections.abc import Iterator, Sequence
+from typing import Any, NamedTuple
+
+from topocli.lazy import np
+from topocli.results.document import Document
+from topocli.views.series import grids, likeness
+from topocli.views.wording import Listing, fixed, number, short
+
+_TEXT = 90  # characters of a sample's name
+
+
+def _percent(value: float | None) -> str:
+    return "" if value is None else f"{value:.0%}"
+
+
+def _layer(grid: Document, axis: str, k: int) -> str:
+    names = grid[axis]
+    depth = f" ({k / (len(names) - 1):.0%})" if grid["ordered"] and len(names) > 1 else ""
+    return short(names[k]) + depth
+
+
+def partners(grid: Document) -> Iterator[Listing]:
+    """Each layer's best partner, for each of two models."""
+    values = likeness(grid)
+    for axes, own, (first, second) in (
+        (("rows", "columns"), values, grid["models"]),
+        (("columns", "rows"), values.T, grid["models"][::-1]),
+    ):
+        rows = [
+            [
+                _layer(grid, axes[0], k),
+                _layer(grid, axes[1], line.argmax()),
+                fixed(abs(line.max()) if "adjusted" not in grid else line.max()),
+            ]
+            for k, line in enumerate(own)
+            if np.isfinite(line.max())
+        ]
+        yield Listing(
+            "",
+            [
+                f"{first} (depth)",
+                f"best partner in {second}",
+                "mean adjusted" if "adjusted" in grid else "score",
+            ],
+            rows,
+            (0, 1),
+        )
+
+
+def best_layers(result: Document) -> Iterator[Listing]:
+    if len(pairs := grids(result)) == 1:
+        yield from partners(pairs[0])
+    elif pairs:
+        rows = []
+        for grid in pairs:
+            i, j = np.unravel_index((values := likeness(grid)).argmax(), values.shape)
+            ends = _layer(grid, "rows", int(i)), _layer(grid, "columns", int(j))
+            rows.append(
+                [*grid["models"], *ends, fixed(values[i, j] if np.isfinite(values[i, j]) else None)]
+            )
+        headings = [
+            "model",
+            "and",
+            "layer (depth)",
+            "and",
+            "mean adjusted" if "adjusted" in result else "score",
+        ]
+        yield Listing("Where each pair matches best", headings, rows, range(4))
+
+
+class Spot(NamedTuple):
+    """One cell of a result that has samples to show."""
+
+    place: int
+    title: str
+    tables: Sequence[Listing]
+
+
+def spots(result: Document) -> list[Spot]:
+    """For `drift` and `pldiv`."""
+    found, keys = [], [key for key in ("worst", "pairs", "groups", "closest") if key in result]
+    for place, (cell, *own) in (
+        enumerate(zip(result.cells(), *(result.in_cells(result[key]) for key in keys), strict=True))
+        if keys
+        else ()
+    ):
+        if tables := [
+            _TABLES[key](records) for key, records in zip(keys, own, strict=True) if records
+        ]:
+            found.append(
+                Spot(place, " of ".join(short(name) for name in cell if name is not None), tables)
+            )
+    return found
+
+
+def _worst(records: Sequence[Any]) -> Listing:
+    columns = {"sample": [short(r["sample"], _TEXT) for r in records]}
+    if records[0]["error"] is not None:
+        columns["error"] = [number(r["error"]) for r in records]
+    if "before" in records[0]:
+        columns["neighbours lost"] = [_percent(r["lost"]) for r in records]
+        for when in ("before", "after"):
+            columns[f"nearest {when}"] = [
+                "\n".join(short(n, _TEXT) for n in r.get(when, ())) for r in records
+            ]
+    texts = [k for k, key in enumerate(columns) if key.startswith(("sample", "nearest"))]
+    return Listing(
+        "The samples that moved most",
+        list(columns),
+        list(zip(*columns.values(), strict=True)),
+        texts,
+    )
+
+
+def _pairs(records: Sequence[Any]) -> Listing:
+    rows = [
+        [*(short(n, _TEXT) for n in r["samples"]), r["change"], number(r["length"], 2)]
+        for r in records
+    ]
+    return Listing("The pairs that parted or joined", ["sample", "and", "", "by"], rows, (0, 1, 2))
+
+
+def _groups(records: Sequence[Any]) -> Listing:
+    records = sorted(records, key=lambda r: -(r["error"] or r["lost"] or 0))
+    rows = [
+        [
+            short(r["label"]),
+            f"{r['size']:,}",
+            number(r["error"]),
+            *(_percent(r[k]) for k in ("lost", "alike_before", "alike_after")),
+        ]
+        for r in records
+    ]
+    headings = ["group", "samples", "mean error", "neighbours lost", "same label before", "after"]
+    return Listing("By group", headings, rows)
+
+
+def _closest(records: Sequence[Any]) -> Listing:
+    rows = [[*(short(n, _TEXT) for n in r["samples"]), number(r["distance"])] for r in records]
+    return Listing(
+        "The closest pairs that are not copies", ["sample", "and", "distance"], rows, (0, 1)
+    )
+
+
+_TABLES = {"worst": _worst, "pairs": _pairs, "groups": _groups, "closest": _closest}
+
+
+def in_brief(result: Document) -> Iterator[Listing]:
+    """Of the cell that matters most, the first few rows and the first line of each cell."""
+    if (spot := main_spot(result, spots(result))) is not None:
+        for title, headings, rows, texts in spot.tables:
+            brief = [
+                [cell.partition("\n")[0] for cell in row]
+                for row in rows[: 12 if title == "By group" else 5]
+            ]
+            yield Listing(title + f", in {spot.title}" * bool(spot.title), headings, brief, texts)
+
+
+def main_spot(result: Document, found: Sequence[Spot]) -> Spot | None:
+    if "worst" not in result:
+        return found[0] if found and "rows" not in result else None
+    worst = result.in_cells(result["worst"])
+
+    def size(spot: Spot) -> float:
+        return float(sum(r["error"] or r["lost"] or 0 for r in worst[spot.place] or ()))
+
+    return max(found, key=size, default=None)
