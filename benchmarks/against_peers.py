@@ -274,6 +274,8 @@ def seconds(value):
 
 def measure(case, python):
     files, options = case.files(), case.options
+    if case.function in ("nts", "srtd", "cka", "layers"):  # no peer gives a chance level unasked
+        options = {"permutations": 0} | options
     peers = {}
     for peer in case.peers.split():
         command = contender(python, peer, *files, **case.peer_options)
@@ -281,12 +283,9 @@ def measure(case, python):
             whole = run(command, timeout=90)
         except subprocess.TimeoutExpired:
             continue
-        call = whole.json["seconds"]
         if whole.seconds < 8:
             whole = min(whole, run(command))
-            call = run(contender(python, peer, *files, warm=True, **case.peer_options)).json[
-                "seconds"
-            ]
+        call = run(contender(python, peer, *files, warm=True, **case.peer_options)).json["seconds"]
         peers[peer] = whole, call
     (ours,) = race(topocli(case.function, *files, *flags(options)), rounds=2)
     api = run(

@@ -27,7 +27,9 @@ def load(name):
     import h5py
 
     with h5py.File(path) as file:
-        return [file[key][:] for key in sorted(file, key=lambda key: (len(key), key))]
+        return [
+            file[key][:] for key in sorted(file.keys() - {"ids"}, key=lambda key: (len(key), key))
+        ]
 
 
 def topocli(*inputs, function, pick, **options):
@@ -38,10 +40,21 @@ def topocli(*inputs, function, pick, **options):
     return pick_value(getattr(topocli, function)(*inputs, **options), pick)
 
 
+def loss(x, y, lite):
+    import torch
+
+    from topocli.torch import srtd_loss
+
+    value = srtd_loss(*(torch.tensor(z, requires_grad=True) for z in (x, y)), lite=lite)
+    value.backward()
+    return value.item()
+
+
 def pick_value(result, pick):
     """One number from a result, which a peer can reproduce."""
-    if pick == "bars":
-        return sum(bar["death"] - bar["birth"] for bar in result["bars"] if bar["dim"] == 1)
+    if pick == "bars":  # of the highest dimension
+        top = result["settings"]["max_dim"]
+        return sum(bar["death"] - bar["birth"] for bar in result["bars"] if bar["dim"] == top)
     if pick is None or pick in result:
         return pick and float(np.sum(result[pick]))
     part, _, name = pick.rpartition(".")
@@ -49,6 +62,10 @@ def pick_value(result, pick):
 
 
 # Floors
+
+
+def loading(*inputs):
+    """Reading the files is all."""
 
 
 def gram(*inputs):
@@ -233,6 +250,83 @@ def ripser(x, y=None):
     return np.diff(
         ripser(distances(x) if y is None else cone(x, y), distance_matrix=True)["dgms"][1]
     ).sum()
+
+
+def redzed(x, y=None, max_dim=1):
+    from redzed_tda import rips
+
+    return np.diff(rips(distances(x) if y is None else cone(x, y), maxdim=max_dim)[max_dim]).sum()
+
+
+def holos(x, max_dim=1):
+    from holos_tda import rips_condensed
+
+    bars = np.array(rips_condensed(condensed(x).tolist(), max_dim=max_dim, threads=2))
+    return np.diff(bars[bars[:, 0] == max_dim, 1:]).sum()
+
+
+def gudhi_ripser(x, max_dim=1):
+    from gudhi.sklearn.rips_persistence import RipsPersistence
+
+    engine = RipsPersistence(max_dim, input_type="full distance matrix", homology_coeff_field=2)
+    return np.diff(engine.fit_transform([distances(x)])[0].astype(float)).sum()
+
+
+def redzed_mtd(real, new):
+    from redzed_tda import rips
+
+    matrix = distances(np.vstack([real, new]))
+    matrix[: len(real), : len(real)] = 0
+    start = time.perf_counter()
+    return np.diff(rips(matrix, maxdim=1)[1]).sum(), time.perf_counter() - start
+
+
+def prdc(real, new):
+    from prdc import compute_prdc
+
+    return compute_prdc(real, new, 5)["coverage"]
+
+
+def faiss_mutual_knn(x, y):
+    import faiss
+
+    lists = []
+    for rows in (x, y):
+        index = faiss.IndexFlatL2(rows.shape[1])
+        index.add(rows)
+        lists.append(index.search(rows, 11)[1][:, 1:])
+    return (lists[0][:, :, None] == lists[1][:, None]).sum() / lists[0].size
+
+
+def scipy_rsa(x, y):
+    from scipy.stats import spearmanr
+
+    return spearmanr(condensed(x), condensed(y)).statistic
+
+
+def dcor(x, y):
+    from dcor import distance_correlation
+
+    return distance_correlation(x.astype(float), y.astype(float))
+
+
+def scipy_procrustes(x, y):
+    from scipy.spatial import procrustes
+
+    return np.sqrt(1 - procrustes(x, y)[2])
+
+
+def numpy_cka_debiased(x, y):
+    n, (x, y) = len(x), (z - z.mean(0) for z in (x, y))
+    norms = [np.einsum("ij,ij->i", z, z, dtype=float) for z in (x, y)]
+
+    def hsic(a, b, p, q):
+        inner = np.square(a.T @ b).sum(dtype=float)
+        return inner - n / (n - 2) * (p @ q) + p.sum() * q.sum() / (n - 1) / (n - 2)
+
+    return hsic(x, y, *norms) / np.sqrt(
+        hsic(x, x, norms[0], norms[0]) * hsic(y, y, norms[1], norms[1])
+    )
 
 
 def giotto(x, y=None, collapse=False):
@@ -456,7 +550,9 @@ def main():
     while not times or (warm and len(times) < 50 and sum(times[1:]) < 1):
         start = time.perf_counter()
         value = globals()[name](*inputs, **options)
-        times.append(time.perf_counter() - start)
+        # A contender may time just a part of itself.
+        value, seconds = value if type(value) is tuple else (value, time.perf_counter() - start)
+        times.append(seconds)
     print(json.dumps({"value": None if value is None else float(value), "seconds": min(times)}))
 
 

@@ -1,84 +1,130 @@
-"""Gate DistilBERT's int8-quantized copies, and a copy with one damaged layer, against the original.
-
-python gate.py PATH_TO_TOPOCLI
-"""
+"""Run the documented gate on good and broken copies of a text model and of a vision model."""
 
 import copy
-import json
-import subprocess
 import sys
 import tempfile
+import warnings
+from functools import partial
 from pathlib import Path
 
+import h5py
 import numpy as np
 import torch
 from harness import header, row
-from transformers import AutoModel, AutoTokenizer
+from sklearn.datasets import load_sample_images
+
+import topocli
+from topocli.torch import pretrained, record
 
 sys.path.insert(0, str(Path(__file__).parent.parent / "sample_data"))
-from make_activations import MODELS, hidden_states, sentences
+from make_activations import MODELS, sentences
 
-BOUNDS = ["--min", "cka=0.99", "--min", "nts_e=0.98"]
+BOUND = {"max_error": 0.2}  # the recipe's, fixed before any of these runs
+ROWS = 5000
 
 
-def with_int8_weights(model):
-    """Each linear layer's weights rounded to 255 levels per output, as weight-only schemes do."""
+def with_weights(model, change):
     model = copy.deepcopy(model)
     for module in model.modules():
-        if isinstance(module, torch.nn.Linear):
-            step = module.weight.data.abs().amax(1, keepdim=True) / 127
-            module.weight.data = (module.weight.data / step).round().to(torch.int8) * step
+        if isinstance(module, torch.nn.Linear | torch.nn.Conv2d):
+            module.weight.data = change(module.weight.data)
     return model
 
 
-def main(topocli):
-    texts, tokenizer = sentences(500), AutoTokenizer.from_pretrained(MODELS["distilbert"])
-    original = AutoModel.from_pretrained(MODELS["distilbert"]).eval()
-    per_channel = {torch.nn.Linear: torch.ao.quantization.per_channel_dynamic_qconfig}
-    damaged = copy.deepcopy(original)
-    weight = damaged.transformer.layer[3].ffn.lin2.weight  # this block's output is layer_4
-    weight.data = weight.data[torch.randperm(len(weight), generator=torch.manual_seed(0))]
-    models = {
-        "original": original,
-        "int8 weights": with_int8_weights(original),
-        "int8 weights and activations": torch.ao.quantization.quantize_dynamic(
-            original, per_channel
-        ),
-        "damaged": damaged,
-    }
+def int8(weight):
+    """255 levels per output, as weight-only schemes round."""
+    step = weight.abs().amax(tuple(range(1, weight.ndim)), keepdim=True).clamp(min=1e-30) / 127
+    return (weight / step).round() * step
 
-    header("Copy", "Score", *(f"layer_{k}" for k in range(7)), "Exit", "First to fail")
+
+def damaged(model, name):
+    model = copy.deepcopy(model)
+    weight = model.get_parameter(name)
+    weight.data = weight.data[torch.randperm(len(weight), generator=torch.manual_seed(0))]
+    return model
+
+
+def crops():
+    """Of scikit-learn's two photographs, 64 pixels wide."""
+    rng, photos = np.random.default_rng(0), load_sample_images().images
+    for _ in range(ROWS // 100):
+        corners = zip(*rng.integers((2, 299, 512), size=(100, 3)).T, strict=True)
+        pixels = np.stack([photos[k][y : y + 128 : 2, x : x + 128 : 2] for k, y, x in corners])
+        yield {"pixel_values": torch.tensor(pixels).permute(0, 3, 1, 2) / 57.6 - 1.99}
+
+
+def layers(model, batches, states=pretrained.hidden_states, pool="mean"):
     with tempfile.TemporaryDirectory() as folder:
-        for name, model in models.items():
-            np.savez(
-                f"{folder}/{name}",
-                **{f"layer_{k}": x for k, x in enumerate(hidden_states(model, tokenizer, texts))},
-            )
-            if model is original:
-                continue
-            result = Path(folder, "result.json")
-            subprocess.run(
-                [
-                    topocli,
-                    "layers",
-                    f"{folder}/original.npz",
-                    f"{folder}/{name}.npz",
-                    "--paired",
-                    "-s",
-                    "cka,nts_e",
-                    "-o",
-                    result,
-                ],
-                check=True,
-            )
-            gate = subprocess.run([topocli, "check", result, *BOUNDS], capture_output=True)
-            first = min(
-                (violation["row"] for violation in json.loads(gate.stdout)["violations"]),
-                default="–",
-            )
-            for score, values in json.loads(result.read_text())["scores"].items():
-                row(name, score, *(f"{value:.3f}" for value in values), gate.returncode, first)
+        wanted = (batch | {"output_hidden_states": True} for batch in batches())
+        record(model, wanted, f"{folder}/x.h5", layers=states, pool=pool)
+        with h5py.File(f"{folder}/x.h5") as file:
+            return {name: file[name][:] for name in file if name != "ids"}
+
+
+def gate(title, model, batches, weight, broken_layer, wrong_pooling):
+    reference, rng = layers(model, batches), np.random.default_rng(0)
+    last = list(reference)[-1]
+    x = reference[last]
+
+    def with_rows(rows, values):
+        changed = x.copy()
+        changed[rows] = values
+        return reference | {last: changed}
+
+    copies = {  # each with the cause that it should get, or the layer, or None if it should pass
+        "float16 weights": (layers(with_weights(model, lambda w: w.half().float()), batches), None),
+        "int8 weights": (layers(with_weights(model, int8), batches), None),
+        "negated": (reference | {last: -x}, "scale"),
+        "scaled by 10": (reference | {last: 10 * x}, "scale"),
+        "features permuted": (reference | {last: x[:, rng.permutation(x.shape[1])]}, "rotation"),
+        "two rows swapped": (with_rows([7, 4000], x[[4000, 7]]), "rows"),
+        "one corrupt row": (with_rows(123, rng.permutation(x[123])), "rows"),
+        "ten rows zeroed": (with_rows(slice(0, ROWS, ROWS // 10), 0), "rows"),
+        "wrong pooling": (layers(model, batches, **wrong_pooling), "layer_0"),
+        "a damaged layer": (layers(damaged(model, weight), batches), broken_layer),
+    }
+    for name, (new, expected) in copies.items():
+        result = topocli.drift(reference, new, score="rms_error,max_error")
+        passed = topocli.check(result, max=BOUND).passed
+        cause = result.departs and result.cause[result.rows.index(result.departs)]
+        right = passed if expected is None else not passed and expected in (cause, result.departs)
+        worst = max(np.inf if value is None else value for value in result.scores["max_error"])
+        verdict = "passes" if passed else "fails"
+        row(
+            title,
+            name,
+            f"{worst:.3g}",
+            verdict,
+            result.departs or "",
+            cause or "",
+            "yes" if right else "**no**",
+        )
+
+
+def greatest(output):
+    return {name: x.amax((2, 3)) for name, x in pretrained.hidden_states(output).items()}
+
+
+def main():
+    warnings.simplefilter("ignore")
+    header("Model", "Copy", "`max_error`", "Gate", "First layer", "Cause", "Right")
+    with pretrained.quietly():
+        model = pretrained.encoder(name := MODELS["minilm"], False, None)
+        texts = partial(pretrained.text_batches, name, model, sentences(ROWS), 64, None)
+        gate(
+            "MiniLM",
+            model,
+            texts,
+            "encoder.layer.3.output.dense.weight",
+            "layer_4",
+            {"pool": "first"},
+        )
+        model, weight = (
+            pretrained.encoder("microsoft/resnet-50", True, None),
+            "encoder.stages.2.layers.1.layer.1.convolution.weight",
+        )
+        gate("ResNet-50", model, crops, weight, "layer_3", {"states": greatest})
 
 
 if __name__ == "__main__":
-    main(sys.argv[1])
+    main()

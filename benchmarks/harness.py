@@ -1,8 +1,10 @@
 """Timing whole processes side by side."""
 
 import json
+import math
 import os
 import platform
+import re
 import subprocess
 import sys
 from pathlib import Path
@@ -32,7 +34,7 @@ class Run(NamedTuple):
 
     @property
     def json(self):
-        return json.loads(self.out[self.out.index("{") :])
+        return json.loads(self.out[re.search("^{", self.out, re.M).start() :])
 
     def __str__(self):
         return f"{self.seconds:.2f} s, {self.megabytes:,.0f} MB"
@@ -85,3 +87,31 @@ def header(*cells):
     print()
     row(*cells)
     row(*["---"] * len(cells))
+
+
+def report(job, ours, other, ratio, bound, met):
+    row(job, ours, other, ratio, bound, "yes" if met else "**no**")
+
+
+def at_most(job, ours, floor, name, bound, megabytes=math.inf):
+    ratio = ours.seconds / floor.seconds
+    limit = f"≤ {bound} ×" + (f", {megabytes:,} MB" if megabytes < math.inf else "")
+    met = ratio <= bound and ours.megabytes <= megabytes
+    report(job, ours, f"{name}: {floor.seconds:.2f} s", f"{ratio:.2f}", limit, met)
+
+
+def in_process(function, pick, *files, **options):
+    return contender(
+        sys.executable, "topocli", *files, function=function, pick=pick, warm=True, **options
+    )
+
+
+def faster(job, ours, theirs, name, bound, megabytes=math.inf, tolerance=1e-4):
+    """Both are runs of contenders, which must agree. Only their calls are timed."""
+    mine, other = ours.json, theirs.json
+    assert math.isclose(mine["value"], other["value"], rel_tol=tolerance), (job, mine, other)
+    ratio = other["seconds"] / mine["seconds"]
+    limit = f"≥ {bound:,}" + (f", {megabytes:,} MB" if megabytes < math.inf else "")
+    shown = f"{mine['seconds']:.3g} s, {ours.megabytes:,.0f} MB"
+    met = ratio >= bound and ours.megabytes <= megabytes
+    report(job, shown, f"{name}: {other['seconds']:.3g} s", f"{ratio:,.1f} faster", limit, met)

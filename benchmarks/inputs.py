@@ -17,6 +17,24 @@ def model(name, rows=5000):
     return folder / f"{name}.h5"
 
 
+def real(name):
+    """`tokens` of DistilBERT or `sentences` of MiniLM, from make_embeddings.py."""
+    if not (DATA / f"{name}.npy").exists():
+        sys.exit(f"{DATA / name}.npy is missing. Run `make bench-data` first.")
+    return DATA / f"{name}.npy"
+
+
+def tied(kind, n, width, seed):
+    rng = np.random.default_rng(seed)
+    noise, centres = rng.standard_normal((n, width), np.float32), rng.normal(size=(3, width))
+    return {
+        "Gaussian": lambda: noise,
+        "one-hot": lambda: np.eye(width)[rng.integers(width, size=n)],
+        "near-duplicates": lambda: centres[rng.integers(3, size=n)] + 1e-6 * noise,
+        "dead ReLU": lambda: np.maximum(noise, 0) * (rng.random((n, 1)) > 0.31),
+    }[kind]().astype(np.float32)
+
+
 def layer(name, depth, rows):
     with h5py.File(model(name, rows)) as file:
         return file[f"layer_{depth}"][:rows]
@@ -108,3 +126,10 @@ def hard_pairs(n):
         "ring and line": ring_and_line,
         "well-separated clusters": clusters,
     }
+
+
+def real_pair(n):
+    return [
+        saved(f"{name}_{depth}_{n}", lambda name=name, depth=depth: layer(name, depth, n))
+        for name, depth in (("distilbert", 3), ("distilgpt2", 4))
+    ]

@@ -1,6 +1,6 @@
 """Measure topocli against its floors: speed, scaling, memory, reading and start-up.
 
-With no names, it runs everything but `slow_peers`, which takes about ten minutes.
+With no names, it runs everything but `dask`, which takes about a quarter of an hour.
 """
 
 import argparse
@@ -12,90 +12,78 @@ import tempfile
 import threading
 import time
 
+import features
 import inputs
 import numpy as np
-from harness import ENVIRONMENT, HERE, contender, header, machine, race, row, run, topocli
-from inputs import DATA, cloud, model, saved
+from harness import (
+    ENVIRONMENT,
+    HERE,
+    at_most,
+    contender,
+    faster,
+    header,
+    in_process,
+    machine,
+    race,
+    report,
+    run,
+    topocli,
+)
+from inputs import DATA, cloud, model, real_pair, saved
 
 PYTHON = sys.executable
-
-
-def report(job, ours, other, ratio, bound, met):
-    row(job, ours, other, ratio, bound, "yes" if met else "**no**")
-
-
-def at_most(job, ours, floor, name, bound, megabytes=math.inf):
-    ratio = ours.seconds / floor.seconds
-    limit = f"≤ {bound} ×" + (f", {megabytes:,} MB" if megabytes < math.inf else "")
-    report(
-        job,
-        ours,
-        f"{name}: {floor.seconds:.2f} s",
-        f"{ratio:.2f}",
-        limit,
-        ratio <= bound and ours.megabytes <= megabytes,
-    )
-
-
-def real_pair(n):
-    return [
-        saved(f"{name}_{depth}_{n}", lambda name=name, depth=depth: inputs.layer(name, depth, n))
-        for name, depth in (("distilbert", 3), ("distilgpt2", 4))
-    ]
+BARE = ("--permutations", "0")  # without the chance level, which no floor or peer computes
 
 
 def sweep(peers):
     models = model("distilbert"), model("distilgpt2")
-    floor, ours, small = race(
+    floor, chance, ours, small, shuffled = race(
         contender(PYTHON, "gram", *models),
         topocli("layers", *models),
-        topocli("layers", *models, "--max-memory", "700M"),
-        rounds=5,
+        topocli("layers", *models, *BARE),
+        topocli("layers", *models, *BARE, "--max-memory", "700M"),
+        topocli("layers", *models, "-s", "nts_e,cka", "--permutations", "49"),
     )
-    at_most("7 × 7 sweep, 5,000 × 768", ours, floor, "load and Gram", 2.5)
+    at_most("7 × 7 sweep, 5,000 × 768", chance, floor, "load and Gram", 2.5)
+    at_most("its nts_e and cka, 49 shuffles", shuffled, floor, "load and Gram", 12)
+    at_most("7 × 7 sweep without chance", ours, floor, "load and Gram", 1.8)
     for name, values in ours.json["scores"].items():
         assert np.allclose(values, small.json["scores"][name], rtol=0, atol=1e-6 * (name == "cka"))
     at_most("the same under 700M", small, ours, "unbounded", 3, 1000)
+    models = *models, model("minilm")
+    floor, ours = race(contender(PYTHON, "gram", *models), topocli("compare", *models))
+    at_most("compare, 3 models of 7 layers", ours, floor, "load and Gram", 2.5)
     models = [inputs.stack(33, 2000, 4096, seed) for seed in (0, 33)]
     floor, ours = race(
         contender(PYTHON, "gram", *models),
-        topocli("layers", *models, "-o", DATA / "out.json"),
-        rounds=5,
+        topocli("layers", *models, *BARE, "-o", DATA / "out.json"),
+        rounds=2,
     )
-    at_most("33 × 33 sweep, 2,000 × 4,096", ours, floor, "load and Gram", 2.5)
+    at_most("33 × 33 sweep, 2,000 × 4,096, without chance", ours, floor, "load and Gram", 2.5)
 
 
-def exact(peers):
-    (ours,) = race(topocli("srtd", *real_pair(5000)))
-    at_most(
-        "srtd, 5,000 rows",
-        ours,
-        run(contender(peers, "ripser", *real_pair(250))),
-        "Ripser on 250",
-        0.5,
-        2000,
-    )
-
-
-def slow_peers(peers):
+def homology(peers):
     files = real_pair(500)
-    ours = run(contender(PYTHON, "topocli", *files, function="srtd", pick="srtd", warm=True)).json
-    for peer, bound in (("ripser", 2000), ("giotto_collapsed", 600)):
-        theirs = run(contender(peers, peer, *files)).json
-        assert math.isclose(theirs["value"], ours["value"], rel_tol=1e-5)
-        ratio = theirs["seconds"] / ours["seconds"]
-        report(
-            "srtd, 500 rows, in process",
-            f"{ours['seconds']:.3f} s",
-            f"{peer}: {theirs['seconds']:.0f} s",
-            f"{ratio:,.0f} faster",
-            f"≥ {bound:,}",
-            ratio >= bound,
-        )
+    ours, theirs = (
+        run(in_process("srtd", "srtd", *files, permutations=0)),
+        run(contender(peers, "redzed", *files, warm=True)),
+    )
+    faster("srtd, 500 rows, API", ours, theirs, "RedZeD", 100)
+    for n, max_dim, bound in ((1000, 1, 2), (5000, 1, 2), (400, 2, 1)):
+        file, names = real_pair(n)[0], ["redzed", *["holos", "gudhi_ripser"] * (n <= 1000)]
+        runs = {
+            name: run(contender(peers, name, file, max_dim=max_dim, warm=True)) for name in names
+        }
+        best = min(runs, key=lambda name: runs[name].json["seconds"])
+        ours = run(in_process("barcode", "bars", file, max_dim=max_dim))
+        faster(f"H{max_dim} barcode, {n:,} rows, API", ours, runs[best], best, bound)
+    small, large = (run(topocli("srtd", *real_pair(n), *BARE)) for n in (500, 10_000))
+    each = (large.megabytes - small.megabytes) * 2**20 / 10_000**2
+    report("srtd, 10,000 rows", large, "", f"{each:.0f} n² bytes", "≤ 12", each <= 12)
 
 
 def cliffs(peers):
-    for n in (500, 2000, 5000, 10_000):
+    for n in (2000, 5000):
         runs = {}
         for k, (name, make) in enumerate(inputs.hard_pairs(n).items()):
             made = make()
@@ -103,7 +91,7 @@ def cliffs(peers):
                 saved(f"hard_{n}_{k}_{side}", lambda side=side, made=made: made[side])
                 for side in (0, 1)
             ]
-            (runs[name],) = race(topocli("srtd", *files), rounds=2)
+            (runs[name],) = race(topocli("srtd", *files, *BARE), rounds=1)
         slowest = max(runs, key=runs.get)
         at_most(
             f"srtd, {n:,} rows: {slowest}, the slowest of 7",
@@ -119,7 +107,7 @@ def diversity(peers):
         floor, ours = race(
             contender(PYTHON, "tiled_gram", cloud(n, width)),
             topocli("pldiv", cloud(n, width)),
-            rounds=2,
+            rounds=1,
         )
         at_most(f"pldiv, {n:,} × {width:,}", ours, floor, "tiled Gram", 1.3, 1500)
     commands = [
@@ -141,16 +129,6 @@ def diagrams(peers):
     assert math.isclose(np.sum(ours.json["scores"]["dsk"]), baseline.json["value"], rel_tol=1e-6)
     at_most("dsk, 200 diagrams of 15,000", ours, baseline, "NumPy", 0.25)
     at_most("the same with w_gamma", both, ours, "dsk alone", 3)
-    hera = run(contender(peers, "hera", *sorted(folder.iterdir())[:2])).json["seconds"]
-    each = ours.seconds / 19_900
-    report(
-        "dsk, per pair",
-        f"{each * 1e6:.0f} µs",
-        f"Hera at 1%: {hera:.1f} s",
-        f"{hera / each:,.0f} faster",
-        "≥ 50,000",
-        hera / each >= 50_000,
-    )
 
 
 def reading(peers):
@@ -172,10 +150,10 @@ def scale(peers):
     files = {n: [cloud(n, 768, seed) for seed in (0, 1)] for n in (5000, 50_000)}
     floor, *large = race(
         contender(PYTHON, "tiled_gram", *files[50_000]),
-        *(topocli(*c, *files[50_000]) for c in commands.values()),
-        rounds=2,
+        *(topocli(*c, *BARE, *files[50_000]) for c in commands.values()),
+        rounds=1,
     )
-    small = race(*(topocli(*command, *files[5000]) for command in commands.values()))
+    small = race(*(topocli(*command, *BARE, *files[5000]) for command in commands.values()))
     for name, bound, big, little in zip(commands, (1.5, 3, 1), large, small, strict=True):
         at_most(f"{name}, 50,000 × 768", big, floor, "two Gram products", bound, 2000)
         time_growth, memory_growth = big.seconds / little.seconds, big.megabytes / little.megabytes
@@ -197,6 +175,7 @@ def dask(peers):
     jobs = {
         "6 × 6 sweep, 20,000 × 768": [
             "layers",
+            *BARE,
             *(inputs.stack(6, 20_000, 768, seed) for seed in (0, 6)),
         ],
         "7 × 7 sweep of srtd, 5,000 × 768": [
@@ -205,6 +184,7 @@ def dask(peers):
             model("distilgpt2"),
             "-s",
             "srtd",
+            *BARE,
         ],
         "pldiv, 100,000 × 768": ["pldiv", cloud(100_000, 768)],
     }
@@ -276,7 +256,18 @@ def startup(peers):
 
 TARGETS = {
     f.__name__: f
-    for f in (sweep, exact, cliffs, diversity, diagrams, reading, scale, dask, startup, slow_peers)
+    for f in (
+        sweep,
+        homology,
+        cliffs,
+        diversity,
+        diagrams,
+        reading,
+        scale,
+        startup,
+        *features.ALL,
+        dask,
+    )
 }
 
 

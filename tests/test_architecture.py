@@ -26,7 +26,8 @@ ANYONE = {"errors", "files", "lazy", "machine", "runtime", "version"}
 MAY_IMPORT = {
     "cli": {"api", "options", "results", "scores", "views"},
     "api": {"commands", "options", "results", "scores", "views"},
-    "commands": {"sources", "engine", "scores", "summaries", "core", "results", "options"},
+    "commands": {"sources", "torch", "engine", "scores", "summaries", "core", "results", "options"},
+    "torch": {"results", "summaries", "core"},
     "views": {"results", "scores", "core"},
     "results": {"options", "scores", "core"},
     "engine": {"scores", "summaries", "core"},
@@ -41,7 +42,9 @@ ONLY_IN = {
     "rich": {"cli", "views"},
     "matplotlib": {"views", "api"},
     "numba": {"core"},
-    "h5py": {"sources"},
+    "h5py": {"sources", "torch"},
+    "torch": {"sources", "torch"},
+    "jinja2": {"views"},
     "distributed": {"engine"},
 }
 

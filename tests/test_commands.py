@@ -146,6 +146,8 @@ def test_bad_usage(refused, model, line, words):
 @pytest.mark.parametrize("name", COMMANDS)
 def test_help_has_an_example_that_runs(cli, xy, name):
     assert f"Example: topocli {name}" in cli(f"{name} --help").out
+    if name == "extract":
+        pytest.importorskip("transformers")
     x, y = xy
     for target, model in (("a.h5", "minilm"), ("b.h5", "distilgpt2"), ("runs/step_1.h5", "minilm")):
         Path(target).parent.mkdir(exist_ok=True)

@@ -27,6 +27,8 @@ def test_each_function_documents_its_keywords_with_an_example_that_runs(xy, name
     assert set(COMMANDS[name].options) <= set(parameters)
     assert all(f"\n{key} : " in function.__doc__ for key in parameters)
     assert "\nReturns\n-------\n" in function.__doc__
+    if name == "extract":
+        pytest.importorskip("transformers")
     for example in doctest.DocTestParser().get_examples(function.__doc__):
         exec(example.source, {"topocli": topocli, "x": xy[0], "y": xy[1]})
 

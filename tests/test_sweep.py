@@ -284,6 +284,16 @@ class TestDask:
             x, x**2, permutations=3, scheduler=cluster.scheduler_address
         ) == topocli.nts(x, x**2, permutations=3)
 
+    def test_models_copies_and_sets(self, here, cluster):
+        x, y = cloud("gaussian", 60), cloud("gaussian", 60, seed=1)
+        for call, data in (
+            (topocli.compare, ([x, y], [y, x**2])),
+            (topocli.drift, (x, y)),
+            (topocli.mtd, (x, y)),
+            (topocli.pldiv, (x, y[:40])),
+        ):
+            assert call(*data, scheduler=cluster.scheduler_address) == call(*data)
+
     def test_tiles_of_one_set_and_one_pair(self, here, cluster):
         save_layers("a.npz", 2, 4200, 300)
         for call in (

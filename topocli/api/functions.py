@@ -73,7 +73,7 @@ def drift(
 )  # fmt: skip
 def layers(
     a: Annotated[Data, Argument("A", "A container, a group, a folder or a glob of layers.")],
-    b: Annotated[Data, Argument("[B]", "Another, on the same samples.")] = None,
+    b: Annotated[Data, Argument("B", "Another, on the same samples.")] = None,
     **options: Unpack[declared.Layers],
 ) -> Result:
     """Score every layer of A against every layer of B, or of A itself.

@@ -73,9 +73,7 @@ class Change:
             return []
         bars, closer = self._cross
         long = (bars.lengths >= _SHORTEST_BAR) & (closer >= 0)
-        chosen = np.sort(
-            np.concatenate([np.flatnonzero(long & (closer == k))[:_PAIRS] for k in (0, 1)])
-        )
+        chosen = np.concatenate([np.flatnonzero(long & (closer == k))[:_PAIRS] for k in (0, 1)])
         return [
             {
                 "samples": self._names(np.array(unpack(bars.born_at[k]))),

@@ -80,7 +80,7 @@ class Spot(NamedTuple):
 
 def spots(result: Document) -> list[Spot]:
     """For `drift` and `pldiv`."""
-    found, keys = [], [key for key in ("worst", "pairs", "groups", "closest") if key in result]
+    found, keys = [], [key for key in ("groups", "worst", "pairs", "closest") if key in result]
     for place, (cell, *own) in (
         enumerate(zip(result.cells(), *(result.in_cells(result[key]) for key in keys), strict=True))
         if keys

@@ -139,6 +139,9 @@ def _findings(result: Document, series: list[Series]) -> Iterator[str]:
         most, least = (f"{short(result['rows'][k])} ({first.text(k)})" for k in order[[0, -1]])
         if len(order) > 1:
             yield f"By {first.title}, the most {word} is {most}, and the least {least}."
+            for free in (each for each in series[1:2] if "scale-free" in each.remark):
+                if (best := int(np.nanargmax(free.values))) != order[0]:
+                    yield f"Scale decides that: without it, {short(result['rows'][best])} leads."
     elif first.adjusted:
         share = float(first.values)
         if share < _UNRELATED:

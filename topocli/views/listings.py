@@ -9,7 +9,7 @@ from topocli.results.tables import tidy
 from topocli.views.series import Series, all_series, ranked
 from topocli.views.wording import Listing, fixed, number, short
 
-TOP = 8  # samples or pairs that a table names
+TOP = 5  # pairs of each kind that a table names
 
 
 def listings(result: Document) -> Iterator[Listing]:
@@ -23,7 +23,7 @@ def listings(result: Document) -> Iterator[Listing]:
     ):
         if key in result:
             yield from tables(result)
-    if "birth_i" in result.tables.get("barcode", ()):
+    if "closer" in result.tables.get("barcode", ()):
         yield _longest_bars(result)
 
 
@@ -92,6 +92,7 @@ def _bars(result: Document) -> Iterator[Listing]:
 def _longest_bars(result: Document) -> Listing:
     bars = result.tables["barcode"]
     lengths = bars["death"] - bars["birth"]
+    order = np.argsort(-lengths, kind="stable")
     rows = [
         [
             *(short(str(bars[end][k]), 70) for end in ("birth_i", "birth_j")),
@@ -99,7 +100,8 @@ def _longest_bars(result: Document) -> Listing:
             number(lengths[k]),
             f"{lengths[k] / lengths.sum():.1%}",
         ]
-        for k in np.argsort(-lengths, kind="stable")[:TOP]
+        for side in ("A", "B", "neither")
+        for k in order[bars["closer"][order] == side][:TOP]
     ]
     headings = ["sample", "and", "close in", "bar", "share"]
     return Listing("The pairs they disagree on most", headings, rows, (0, 1, 2))

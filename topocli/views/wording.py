@@ -40,7 +40,7 @@ def with_error(value: float | None, error: float | None, bounded: bool = False) 
     """Such as 0.52 ± 0.03, to the digit at which the error starts."""
     if value is None or not error or not 1e-6 < error < 1e6:
         return fixed(value, 3) if bounded else number(value)
-    decimals = max(math.ceil(-math.log10(error / 2.5)), 0)
+    decimals = max(math.ceil(-math.log10(error / (0.5 if bounded else 2.5))), 2 * bounded)
     return f"{round(value, decimals) + 0.0:,.{decimals}f} ± {error:,.{decimals}f}"
 
 

@@ -1,0 +1,107 @@
+"""Splitting clusters, dropping and inventing modes, and whether the statistics hold their word."""
+
+import warnings
+
+import numpy as np
+from harness import header, row
+from sklearn.datasets import load_digits
+
+import topocli
+from topocli.scores import of_kind
+
+
+def cluster_splitting():
+    """300 Gaussian points, whose runs of five go in turn to k centres on a circle of radius 10."""
+    points = np.random.RandomState(42).standard_normal((300, 2))
+    names = ["nts_e", "nts_m", "srtd_lite", "srtd", "cka"]
+    header("Clusters", *(f"`{name}`" for name in names))
+    for k in (2, 3, 4, 6, 12):
+        centres = 10 * np.exp(2j * np.pi * (np.arange(300) // 5 % k) / k)
+        split = points + np.column_stack([centres.real, centres.imag])
+        row(k, *(f"{v:.6f}" for v in topocli.nts(points, split, score=names).scores.values()))
+
+
+def modes():
+    digits, names = load_digits(), ["precision", "recall", "mtd_new", "mtd_real"]
+    halves = np.split(np.random.default_rng(0).permutation(1796), 2)
+
+    def some(half, classes):
+        return digits.data[halves[half][digits.target[halves[half]] < classes][:250]]
+
+    header("REAL has 0 to 5, and NEW", *(f"`{name}`" for name in names))
+    for name, classes in (
+        ("0 to 2", 3),
+        ("0 to 3", 4),
+        ("0 to 5", 6),
+        ("0 to 7", 8),
+        ("0 to 9", 10),
+    ):
+        found = topocli.mtd(some(0, 6), some(1, classes), score=names).scores
+        row(name, *(f"{value:.3g}" for value in found.values()))
+
+
+def unrelated():
+    rng, names, worst = np.random.default_rng(0), of_kind(["pair"]), {}
+    for n, width, count in (
+        (100, 8, 6),
+        (100, 4096, 5),
+        (500, 64, 4),
+        (2000, 8, 2),
+        (2000, 4096, 2),
+    ):
+        a, b = (list(rng.standard_normal((count, n, width), np.float32)) for _ in "ab")
+        for group, metric in (
+            ([k for k in names if k != "cknna"], "euclidean"),
+            (["cknna"], "cosine"),
+        ):
+            for name, values in topocli.layers(a, b, score=group, metric=metric).adjusted.items():
+                worst[name] = max(
+                    worst.get(name, (0,)), (abs(np.mean(values)), f"{n:,} × {width:,}")
+                )
+    header("Score", "Furthest mean `adjusted` from 0", "At")
+    for name, (value, size) in worst.items():
+        row(f"`{name}`", f"{value:.3f}", size)
+
+
+def error_bars():
+    rng, names = np.random.default_rng(0), ["nts_e", "cka", "mutual_knn", "srtd_lite"]
+    weights = rng.normal(size=(8, 12))
+
+    def fresh(n):
+        x = rng.normal(size=(n, 8))
+        return x, np.tanh(x @ weights / 2) + 0.3 * rng.normal(size=(n, 12))
+
+    header("Rows drawn, of 300", *(f"`{name}`" for name in names))
+    for m in (100, 200, 270):
+        options = {"score": names, "permutations": 0}
+        truth = np.mean(
+            [list(topocli.nts(*fresh(m), **options).scores.values()) for _ in range(300)], 0
+        )
+        runs = [topocli.nts(*fresh(300), sample=m, trials=12, **options) for _ in range(100)]
+        scores, errors = (
+            np.array([list(run[part].values()) for run in runs]) for part in ("scores", "stderr")
+        )
+        row(m, *(f"{share:.0%}" for share in (abs(scores - truth) <= 1.96 * errors).mean(0)))
+
+
+def p_values():
+    rng = np.random.default_rng(0)
+    header("Layers", "Runs", "`matched`", "`best`")
+    for layers, runs in ((2, 300), (30, 60)):
+        found = []
+        for _ in range(runs):
+            models = [list(rng.normal(size=(layers, 40, 6)).cumsum(0)) for _ in "ab"]
+            options = {"score": "cka", "permutations": 9}
+            found.append(
+                [
+                    topocli.compare(*models, summary=s, **options).p_value["cka"][0][1]
+                    for s in ("matched", "best")
+                ]
+            )
+        row(layers, runs, *(f"{share:.0%}" for share in (np.array(found) <= 0.1).mean(0)))
+
+
+if __name__ == "__main__":
+    warnings.simplefilter("ignore")
+    for experiment in (cluster_splitting, modes, unrelated, error_bars, p_values):
+        experiment()

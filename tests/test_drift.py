@@ -1,0 +1,126 @@
+"""drift, and the gate on it."""
+
+import json
+from pathlib import Path
+
+import numpy as np
+import pytest
+import reference
+from clouds import CLOUDS, cloud
+from markdown_it import MarkdownIt
+
+import topocli
+from topocli.core import row_errors
+
+X = cloud("clusters", 200, 12) + 1
+NOISE = cloud("gaussian", 200, 12, seed=5)
+
+
+@pytest.fixture(autouse=True)
+def small_blocks(monkeypatch):
+    monkeypatch.setattr(row_errors, "_BLOCK_VALUES", 200)
+
+
+@pytest.mark.parametrize("kind", CLOUDS)
+def test_row_errors_match_their_definitions(here, kind):
+    a, b = cloud(kind, 90), cloud(kind, 90, seed=1)
+    Path("b").mkdir()
+    for k in range(0, 90, 40):
+        np.save(f"b/{k}", b[k : k + 40])
+    a, b = a.astype(float), b.astype(float)
+    errors = np.linalg.norm(a - b, axis=1) / np.sqrt(a.var(0).sum())
+    cosines = (a * b).sum(1) / np.linalg.norm(a, axis=1) / np.linalg.norm(b, axis=1)
+    found = topocli.drift(a, "b", members="layers,shards", score="rms_error,max_error,min_cosine")
+    wanted = [np.sqrt(np.mean(errors**2)), errors.max(), cosines.min()]
+    assert list(found.scores.values()) == pytest.approx(wanted, rel=1e-7, abs=1e-9)
+
+
+@pytest.mark.parametrize("searched", [1e9, 1])
+@pytest.mark.parametrize(
+    ("cause", "copy"),
+    [
+        ("none", X + 1e-9 * NOISE), ("rows", X * (np.arange(200) != 7)[:, None]), ("scale", -X),
+        ("scale", 10 * X + NOISE), ("offset", X + 3), ("order", np.roll(X, 1, 0) + 0.01 * NOISE),
+        ("rotation", X[:, ::-1]), ("diffuse", X + 0.1 * NOISE), ("diffuse", X.astype("f2")),
+    ],
+)  # fmt: skip
+def test_causes(monkeypatch, cause, copy, searched):
+    monkeypatch.setattr(row_errors, "_SEARCHED", searched)
+    assert topocli.drift(X, copy).cause == cause
+
+
+def test_noise_on_few_wide_rows_is_no_rotation():
+    x = cloud("float32", 30, 2000)
+    assert [topocli.drift(x, y).cause for y in (x.astype("f2"), x[:, ::-1])] == [
+        "diffuse",
+        "rotation",
+    ]
+
+
+def test_samples_pairs_and_groups():
+    copy, ids = X.copy(), [f"s{k}" for k in range(200)]
+    far = int(reference.distances(X)[3].argmax())
+    copy[3] = X[far] + 0.01
+    result = topocli.drift(
+        X,
+        copy,
+        ids=ids,
+        groups=["moved" if k == 3 else "rest" for k in range(200)],
+        per_sample=True,
+    )
+    (worst,) = result.worst
+    nearest = [reference.nearest(reference.distances(x), 5)[3] for x in (X, copy)]
+    assert [worst["before"], worst["after"]] == [[ids[k] for k in row] for row in nearest]
+    assert (worst["sample"], worst["lost"]) == ("s3", 1)
+    assert {pair["change"] for pair in result.pairs if "s3" in pair["samples"]} == {
+        "parted",
+        "joined",
+    }
+    assert [(g["label"], g["size"], g["error"] > 0) for g in result.groups] == [
+        ("moved", 1, True),
+        ("rest", 199, False),
+    ]
+    assert result.tables["per_sample"]["sample"][0] == "s3"
+
+
+def test_shapes_missing_layers_and_other_widths(cli, refused):
+    np.savez("ref", l0=X, l1=X**2, l2=X**3)
+    np.savez("new", l2=X**3 + 900 * NOISE, l0=X, l1=X**2)
+    np.savez("cut", l0=X, l1=X[:, :3])
+    one = cli("drift ref.npz new.npz --sample 150 --per-sample s.csv").result
+    assert (one["cause"], one["departs"]) == (["none", "none", "diffuse"], "l2")
+    both = cli("drift ref.npz new.npz cut.npz --per-sample s.npy").result
+    assert (both["columns"], both["departs"]) == (["new", "cut"], ["l2", "l1"])
+    assert [row[1] for row in both["scores"]["max_error"]] == [0, None, None]
+    assert both["worst"][1][1][0]["lost"] > 0.5
+    np.save("nan", np.where(np.arange(200)[:, None] == 150, np.nan, X))
+    refused("drift ref.npz::l0 nan.npy -s max_error", "row 150", "NaN")
+
+
+def test_no_worse_tolerances_and_renamed_files(cli):
+    np.save("ref", X)
+    for name, size in (("rough", 0.1), ("fine", 0.01)):
+        np.save(name, X + size * NOISE)
+        cli(f"layers ref.npy {name}.npy -o {name}_layers.json")
+    np.save("other", X + NOISE)
+    for name in ("rough", "fine"):
+        cli(f"drift ref.npy {name}.npy other.npy -o {name}.json")
+    assert cli("check fine.json --baseline rough.json").code == 1
+    assert cli("check fine.json --baseline rough.json --no-worse").code == 0
+    assert cli("check fine_layers.json --baseline rough_layers.json --no-worse").code == 0
+    ran = cli("check rough.json --baseline fine.json --no-worse --atol 0.5 --atol rms_error=1e-4")
+    assert [violation["score"] for violation in ran.result["violations"]] == ["rms_error"]
+    layers = {"p": X, "q": X**2, "r": NOISE}
+    assert topocli.check(
+        topocli.layers(layers), baseline=topocli.layers(dict(reversed(layers.items())))
+    ).passed
+
+
+def test_markdown_keeps_samples_as_text(cli):
+    name = "a | `b` <img src=x> **c** [d](e) @someone"
+    topocli.drift(X, X * (np.arange(200) != 7)[:, None], ids=[name] * 200, output="d.json")
+    assert cli("check d.json --max max_error=0.2 --markdown s.md").code == 1
+    html = MarkdownIt().enable("table").render(Path("s.md").read_text())
+    assert "<code>a | `b` &lt;img src=x&gt; **c** [d](e) @someone</code>" in html
+    assert "cause: rows" in html
+    assert json.loads(Path("d.json").read_text())["worst"][0]["sample"] == name
