@@ -1,17 +1,18 @@
 PYTHON ?= python3
 VENV := .venv
 BIN := $(VENV)/bin
-# The benchmarks' peers and PyTorch get an environment of their own.
+# The benchmarks' peers get an environment of their own.
 PEERS ?= benchmarks/.venv
+MODELS := $(addprefix sample_data/,minilm.h5 distilbert.h5 distilgpt2.h5)
 
-.PHONY: demo test test-torch bench bench-targets bench-data bench-gate reproduce clean
+.PHONY: demo test torch bench bench-targets bench-data bench-gate reproduce reproduce-models clean
 .DELETE_ON_ERROR:
 
-demo: $(VENV)/.installed  ## sweep the sample models' layers and draw the heatmap
+demo: $(VENV)/.installed  ## compare three small real models
 	mkdir -p demo
-	$(BIN)/topocli layers sample_data/minilm.h5 sample_data/distilgpt2.h5 --standardize -o demo/sweep.json --format table
-	$(BIN)/topocli heatmap demo/sweep.json -o demo/sweep.png
-	@echo "Open demo/sweep.png"
+	$(BIN)/topocli compare $(MODELS) -o demo/models.json --plot demo/models.png --format table
+	$(BIN)/topocli heatmap demo/models.json -o demo/models.html
+	@echo "Open demo/models.html"
 
 test: $(VENV)/.developed  ## lint, types and tests
 	$(BIN)/ruff check .
@@ -19,31 +20,37 @@ test: $(VENV)/.developed  ## lint, types and tests
 	$(BIN)/mypy
 	$(BIN)/pytest -q -n 2
 
-test-torch:  ## also the tests that need PyTorch, transformers and a model download
-	$(MAKE) VENV=.venv-torch EXTRAS="torch==2.13.0 transformers" test
+torch: $(VENV)/.torch  ## add PyTorch, so that `make test` no longer skips its tests
 
-reproduce: $(VENV)/.installed  ## the papers' findings, in docs/reproduction.md
+reproduce: $(VENV)/.installed  ## the papers' findings and the simulations, in docs/reproduction.md
+	$(BIN)/python benchmarks/reproduce_scores.py
 	$(BIN)/python benchmarks/reproduce_pldiv.py
 	$(BIN)/python benchmarks/reproduce_dsk.py
+
+reproduce-models: torch  ## the jobs on pretrained models, in docs/models.md
+	$(BIN)/python benchmarks/reproduce_models.py
+
+bench-gate: torch  ## the CI recipe on good and broken copies of two models
+	$(BIN)/python benchmarks/gate.py
 
 bench: bench-data  ## every score beside its fastest peer; ROWS='pattern' picks some
 	$(BIN)/python benchmarks/against_peers.py --peers $(PEERS)/bin/python $(if $(ROWS),--rows '$(ROWS)')
 
-bench-targets: bench-data  ## floors, scaling, memory and start-up; ONLY='sweep exact' picks some
+bench-targets: bench-data  ## floors, scaling, memory and start-up; ONLY='sweep ties' picks some
 	$(BIN)/python benchmarks/targets.py --peers $(PEERS)/bin/python $(ONLY)
 
-bench-gate: $(VENV)/.installed $(PEERS)/.installed  ## DistilBERT against a quantized and a damaged copy
-	$(PEERS)/bin/python benchmarks/gate.py $(BIN)/topocli
+bench-data: $(PEERS)/.installed $(addprefix benchmarks/data/,minilm.h5 10000/distilgpt2.h5 sentences.npy)
 
-bench-data: $(VENV)/.developed benchmarks/data/distilgpt2.h5 benchmarks/data/10000/distilgpt2.h5
+ACTIVATIONS = $(BIN)/python sample_data/make_activations.py --float32 --folder $(@D)
 
-ACTIVATIONS = $(PEERS)/bin/python sample_data/make_activations.py --float32 --models distilbert distilgpt2
+benchmarks/data/minilm.h5: | $(VENV)/.torch
+	$(ACTIVATIONS) --rows 5000
 
-benchmarks/data/distilgpt2.h5: | $(PEERS)/.installed
-	$(ACTIVATIONS) --rows 5000 --folder $(@D)
+benchmarks/data/10000/distilgpt2.h5: | $(VENV)/.torch
+	$(ACTIVATIONS) --rows 10000 --models distilbert distilgpt2
 
-benchmarks/data/10000/distilgpt2.h5: | $(PEERS)/.installed
-	$(ACTIVATIONS) --rows 10000 --folder $(@D)
+benchmarks/data/sentences.npy: | benchmarks/data/minilm.h5
+	$(BIN)/python benchmarks/make_embeddings.py
 
 $(BIN)/python:
 	$(PYTHON) -m venv $(VENV)
@@ -53,8 +60,12 @@ $(VENV)/.installed: pyproject.toml | $(BIN)/python
 	touch $@
 
 $(VENV)/.developed: pyproject.toml | $(BIN)/python
-	$(BIN)/python -m pip install -q -e '.[dev]' $(EXTRAS)
+	$(BIN)/python -m pip install -q -e '.[dev]'
 	touch $@ $(VENV)/.installed
+
+$(VENV)/.torch: $(VENV)/.developed
+	$(BIN)/python -m pip install -q torch==2.13.0 -e '.[torch]'
+	touch $@
 
 $(PEERS)/.installed: benchmarks/requirements.txt
 	$(PYTHON) -m venv $(PEERS)
@@ -62,4 +73,4 @@ $(PEERS)/.installed: benchmarks/requirements.txt
 	touch $@
 
 clean:
-	rm -rf $(VENV) .venv-torch $(PEERS) demo benchmarks/data
+	rm -rf $(VENV) $(PEERS) demo benchmarks/data

@@ -255,7 +255,11 @@ def ripser(x, y=None):
 def redzed(x, y=None, max_dim=1):
     from redzed_tda import rips
 
-    return np.diff(rips(distances(x) if y is None else cone(x, y), maxdim=max_dim)[max_dim]).sum()
+    if y is None:
+        return np.diff(rips(distances(x), maxdim=max_dim)[max_dim]).sum()
+    matrix = cone(x, y)  # it takes no ∞, and gets the radius at which we stop too
+    radius = matrix[: len(x), : len(x)].max(1).min()
+    return np.diff(rips(np.minimum(matrix, 9 * radius), maxdim=1, threshold=radius)[1]).sum()
 
 
 def holos(x, max_dim=1):

@@ -117,7 +117,7 @@ def sets(peers):
     files = tokens(0, 50_000), tokens(50_000, 50_000)
     floor = run(contender(PYTHON, "tiled_gram", inputs.real("tokens")))
     ours = run(topocli("mtd", *files, "-s", balls, "--permutations", "0"))
-    at_most("ball scores, 50,000 against 50,000 tokens", ours, floor, "tiled Gram", 0.9, 1500)
+    at_most("ball scores, 50,000 against 50,000 tokens", ours, floor, "tiled Gram", 0.5, 1500)
 
 
 def losses(peers):
@@ -141,4 +141,42 @@ def losses(peers):
         )
 
 
-ALL = ties, scores, shards, drift, sets, losses
+def pruning(peers):
+    gaussian = [
+        saved(f"gaussian_{k}", lambda k=k: inputs.tied("Gaussian", 50_000, 384, k)) for k in (0, 1)
+    ]
+    for title, files, metric, bounds in (
+        (
+            "100,000 × 768 token states",
+            list(map(inputs.real, ("tokens", "tokens_3"))),
+            "euclidean",
+            (0.4, 0.5),
+        ),
+        (
+            "50,000 × 384 sentences, cosine",
+            list(map(inputs.real, ("sentences", "sentences_3"))),
+            "cosine",
+            (0.75, 0.9),
+        ),
+        ("50,000 × 384 Gaussian rows", gaussian, "euclidean", (1.15, 1.15)),
+    ):
+        floor = run(contender(PYTHON, "tiled_gram", files[0]))
+        at_most(
+            f"pldiv, {title}",
+            run(topocli("pldiv", files[0], "--metric", metric)),
+            floor,
+            "tiled Gram",
+            bounds[0],
+        )
+        for name in ("nts_e", "mutual_knn"):
+            ours = run(topocli("nts", *files, "-s", name, "--metric", metric))
+            at_most(
+                f"{name}, two such",
+                ours,
+                floor._replace(seconds=2 * floor.seconds),
+                "twice that",
+                bounds[1],
+            )
+
+
+ALL = pruning, ties, scores, shards, drift, sets, losses

@@ -110,9 +110,7 @@ def curation():
     found = topocli.pldiv(rows, ids=texts, per_sample=True)
     rank = found.tables["per_sample"]["sample"].tolist().index
     near = sum(any(name.endswith("...") for name in pair["samples"]) for pair in found.closest)
-    print(
-        f"\n{len(texts) - found.distinct} copies; {found.drivers}; ranks {list(map(rank, junk))}"
-    )
+    print(f"\n{len(texts) - found.distinct} copies; {found.drivers}; ranks {list(map(rank, junk))}")
     print(f"pldiv {found.scores['pldiv']:.0f}; {near} of the 5 closest pairs are planted")
 
     starts = [ids[:2] for ids in tokenizer(TEXTS[2000:]).input_ids]

@@ -19,7 +19,7 @@ import yaml
 from conftest import ROOT, SCHEMA
 
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
-NEEDS = re.compile(r"^(?:import|from) (torch|transformers)\b", re.MULTILINE)
+NEEDS = re.compile(r"^(?:import|from) (?:topocli\.)?(torch|transformers)\b", re.MULTILINE)
 SECTIONS = {
     f"{page.stem}: {section.splitlines()[0]}": blocks
     for page in PAGES
@@ -33,7 +33,8 @@ def workspace(here, monkeypatch):
     """The files that the pages speak of."""
     samples = ROOT / "sample_data"
     copies = {
-        "minilm": "a original quantized runs/step_0 runs/step_5 runs/step_10 models/one models/two",
+        "minilm": "a real held_out generated original quantized "
+        "runs/step_0 runs/step_5 runs/step_10 models/one models/two",
         "distilgpt2": "b models/three",
     }
     for model, names in copies.items():
@@ -83,9 +84,9 @@ def local_slurm(**job):
 def test_section(workspace, monkeypatch, section):
     monkeypatch.setitem(sys.modules, "dask_jobqueue", SimpleNamespace(SLURMCluster=local_slurm))
     for language, code in SECTIONS[section]:
-        for module in NEEDS.findall(code):
+        for module in NEEDS.findall(code) + ["transformers"] * ("topocli extract" in code):
             if not importlib.util.find_spec(module):
-                pytest.skip(f"needs {module}: run `make test-torch`")
+                pytest.skip(f"needs {module}: run `make torch`")
         if language == "python":
             exec(code, {})
         elif language == "json":

@@ -49,6 +49,16 @@ def test_causes(monkeypatch, cause, copy, searched):
     assert topocli.drift(X, copy).cause == cause
 
 
+def test_rows_that_barely_moved_are_sought_among_few(monkeypatch):
+    monkeypatch.setattr(row_errors, "_SEARCHED", 1)
+    x = np.repeat(cloud("gaussian", 20_000, 3), 2, 0) + 1e-4 * cloud("gaussian", 40_000, 3)
+    swapped = x.reshape(-1, 2, 3)[:, ::-1].reshape(x.shape)
+    assert [topocli.drift(x, y, score="max_error").cause for y in (swapped, x.round(5))] == [
+        "order",
+        "diffuse",
+    ]
+
+
 def test_noise_on_few_wide_rows_is_no_rotation():
     x = cloud("float32", 30, 2000)
     assert [topocli.drift(x, y).cause for y in (x.astype("f2"), x[:, ::-1])] == [

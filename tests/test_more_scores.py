@@ -4,12 +4,13 @@ import numpy as np
 import pytest
 import reference
 from clouds import CLOUDS, MATRICES, cloud, matrix
-from test_trees import member
+from test_trees import edges, member
 
 import topocli
 from topocli import runtime
-from topocli.core import nearest
+from topocli.core import nearest, pruning
 from topocli.scores.neighbours import Neighbours
+from topocli.summaries import trees
 from topocli.summaries.survey import survey, survey_part
 
 pytestmark = pytest.mark.usefixtures("small_tiles")
@@ -68,3 +69,28 @@ def test_what_they_cannot_take(refused, cli, xy):
     refused("nts d.npy y.npy -s procrustes", "rows of features")
     result = cli("nts x.npy y.npy -s mutual_knn --neighbours 60").result
     assert (result["scores"], "--neighbours" in result["notes"][0]) == ({"mutual_knn": None}, True)
+
+
+@pytest.mark.parametrize("metric", ["euclidean", "cosine"])
+@pytest.mark.parametrize("kind", CLOUDS)
+def test_pruning_changes_no_tree_neighbour_or_ball(monkeypatch, kind, metric):
+    x = (cloud(kind, 330, 6).astype(float) @ cloud("gaussian", 6, 100)).astype("f4")
+    d, balls = (
+        reference.distances(x, metric),
+        {"score": "precision,recall,density,coverage", "metric": metric},
+    )
+    d[d < 1e-28 * (metric == "cosine")] = 0
+    plain = topocli.mtd(x[:200], x[200:], **balls).scores
+    for name, value in (("_FROM", 0), ("_WORTH", 99)):
+        monkeypatch.setattr(pruning, name, value)
+    monkeypatch.setattr(trees, "_SHORTCUTS_FROM", 2)
+    finished, finish = [], pruning._finish
+    monkeypatch.setattr(
+        pruning, "_finish", lambda *given: finished.append(finish(*given)) or finished[-1]
+    )
+    with runtime.configured(threads=2):
+        found = member(x, metric)
+        assert edges(found[trees.SpanningTree()]) == [edge[1:] for edge in reference.tree(d)]
+        assert np.array_equal(found[Neighbours(4)].rows, reference.nearest(d, 4))
+    assert topocli.mtd(x[:200], x[200:], **balls).scores == plain
+    assert any(finished) or kind not in ("gaussian", "float32", "clusters")

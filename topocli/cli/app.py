@@ -5,6 +5,7 @@ from collections.abc import Callable, Sequence
 from typing import Annotated, Any
 
 import typer
+from typer.core import TyperCommand, TyperGroup
 
 import topocli
 from topocli import scores
@@ -18,6 +19,24 @@ _FORMAT = Choice(
     panel="Output",
 )  # fmt: skip
 _QUIET = Switch("", "No progress and no notes.", short="-q", panel="Output")
+
+
+class _PlainFlags:
+    """Typer would show `<bool>` beside each flag, its own among them."""
+
+    def get_params(self, context: Any) -> Any:
+        parameters = super().get_params(context)  # type: ignore[misc]
+        for parameter in parameters:
+            parameter.metavar = " " if getattr(parameter, "is_flag", False) else parameter.metavar
+        return parameters
+
+
+class _Group(_PlainFlags, TyperGroup):
+    pass
+
+
+class _Subcommand(_PlainFlags, TyperCommand):
+    pass
 
 
 def _option(name: str, option: Option, help: str, words: Sequence[str]) -> Any:
@@ -34,7 +53,7 @@ def _option(name: str, option: Option, help: str, words: Sequence[str]) -> Any:
             f"{' or '.join(filter(None, (', '.join(words[:-1]), words[-1])))}. {help}",
         )
     declared = typer.Option(
-        *filter(None, (option.short, long)), metavar=metavar or " ", help=help, show_default=False,
+        *filter(None, (option.short, long)), metavar=metavar, help=help, show_default=False,
         rich_help_panel=option.panel, autocompletion=complete if words else None,
     )  # fmt: skip
     return Annotated[option.typed | None, declared]
@@ -87,6 +106,7 @@ def build(arguments: list[str]) -> typer.Typer:
     """The application, with options only for the command that `arguments` run."""
     app = typer.Typer(
         name="topocli",
+        cls=_Group,
         no_args_is_help=True,
         pretty_exceptions_enable=False,
         rich_markup_mode="rich",
@@ -105,7 +125,7 @@ def build(arguments: list[str]) -> typer.Typer:
 
     for name, command in COMMANDS.items():
         examples = "\n\n".join(f"Example: topocli {example}" for example in command.examples)
-        app.command(name, help=command.help, epilog=examples, rich_help_panel=command.panel)(
-            _function(command, not arguments or name in arguments)
-        )
+        app.command(
+            name, cls=_Subcommand, help=command.help, epilog=examples, rich_help_panel=command.panel
+        )(_function(command, not arguments or name in arguments))
     return app

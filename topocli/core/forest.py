@@ -16,11 +16,11 @@ from functools import lru_cache
 
 import numpy as np
 
-from topocli.core.arrays import Floats, Ints, Pairs, Singles, Tile
+from topocli.core.arrays import Floats, Ints, Pairs, Singles, Tile, pack
 from topocli.core.sieve import UNJOINED, scan
 from topocli.core.space import Graph
 from topocli.core.ties import TIE, edge_order
-from topocli.core.tree import Dendrogram, Tree, bottlenecks, kruskal, spanning_tree
+from topocli.core.tree import Dendrogram, Limits, Tree, bottlenecks, kruskal, spanning_tree
 
 
 @lru_cache(maxsize=4)
@@ -41,6 +41,7 @@ class Forest:
         self._limits: Floats = np.empty((0, 4))  # lower and upper in a, lower and upper in b
         self._fresh: list[tuple[Pairs, Floats]] = []
         self._dendrogram, self._heights, self._join_keys = _no_forest(n)
+        self._merges = self._dendrogram, self._heights  # together, for other threads to read
 
     def _weights(self, upper: int) -> Floats:
         a, b = upper, 2 + upper
@@ -78,6 +79,15 @@ class Forest:
                 if len(self._pairs) > (1 if self._loose else 8) * self.n:
                     self._thin(spaces)
 
+    def limits(self, tile: Tile, unit: float) -> Limits:
+        """The heights at which the rows merge with one of them, in the densest part."""
+        dendrogram, heights = merges = self._merges
+        vertices = np.r_[tile]
+        anchor = dendrogram.position[vertices].argmin()
+        pairs = pack(np.delete(vertices, anchor), vertices[anchor])
+        reach = np.insert(heights[bottlenecks(dendrogram, pairs)], anchor, 0)
+        return Limits(*np.split(reach, [tile[0].stop - tile[0].start]), merges)  # type: ignore[call-arg,arg-type]
+
     def _gather(self) -> None:
         if self._fresh:
             pairs, limits = zip(*self._fresh, strict=True)
@@ -94,6 +104,7 @@ class Forest:
         self._heights, self._join_keys = np.full(self.n, UNJOINED), np.zeros(self.n, np.int64)
         self._heights[: len(joins)] = upper[joins]
         self._join_keys[: len(joins)] = graph.tie_keys(pairs[joins])
+        self._merges = self._dendrogram, self._heights
         ranks = bottlenecks(self._dendrogram, pairs)
         lower, height = self._weights(0), self._heights[ranks]
         wanted = lower <= height * (1 + TIE)

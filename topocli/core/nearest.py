@@ -14,6 +14,7 @@ from topocli.core.jit import helper, kernel, subroutine, trailing_zeros
 from topocli.core.sieve import upper_bound
 from topocli.core.space import Graph
 from topocli.core.ties import TIE
+from topocli.core.tree import Limits
 
 _SPILL = 2**17  # candidates that are measured together
 
@@ -58,6 +59,10 @@ class Shelves:
                 self._settle(
                     space, spilled[:count] >> 32, spilled[:count] & LOW_HALF, limits[:, :count]
                 )
+
+    def limits(self, tile: Tile, unit: float) -> Limits:
+        rows, columns = (np.multiply(self._limit[span], unit, dtype=np.float64) for span in tile)
+        return Limits(rows, columns)
 
     def _settle(self, space: Graph, i: Ints, j: Ints, limits: Array) -> None:
         lower, upper = np.multiply(limits, space.slack.unit, dtype=np.float64)

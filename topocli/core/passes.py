@@ -42,13 +42,14 @@ def for_each_tile(
     visit: Callable[[int, Tile, Array], None],
     dtype: type[np.floating[Any]] = np.float32,
     share: Share = (0, 1),
+    grid: Sequence[Tile] = (),
 ) -> None:
     """Call `visit` with each tile's turn, the tile, and a scratch tile for every space.
 
     Threads take a tile each, or, where tiles are few, `visit` may spread the spaces over them.
     """
     n = spaces[0].n
-    grid = tiles(n)[share[0] :: share[1]]
+    grid = (grid or tiles(n))[share[0] :: share[1]]
     scratch = threading.local()
 
     def run(turn: int) -> None:

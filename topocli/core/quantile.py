@@ -23,10 +23,12 @@ def _most_waiting(n: int) -> int:
     return max(2**19, 24 * n)
 
 
-def most_bytes(n: int) -> float:
-    """For the pairs that wait while they are joined, and the values inside the bracket."""
-    inside = n * n / 2 * min(1, 2 * _SIGMAS / math.sqrt(n * (16 + n // 5000) / 2) / 2)
-    return 60 * min(inside, _most_waiting(n)) + 8 * inside
+def most_bytes(n: int, fraction: float) -> tuple[float, float]:
+    """For the pairs that wait and the values inside the bracket, and for settling those pairs."""
+    share = 2 * _SIGMAS * math.sqrt(fraction * (1 - fraction) / (n * (15 + n // 5000) / 2))
+    inside = n * n / 2 * min(1.2 * share, 1)
+    waiting = min(inside, _most_waiting(n))
+    return 24 * waiting + 8 * (inside - waiting), 50 * waiting + 16 * inside
 
 
 class Bracket:

@@ -34,21 +34,24 @@ class RowErrors:
         """`check` looks at rows that may hold NaN, and raises if they do."""
         self._a, self._b, (self.n, width) = a, b, a.shape
         origin = a.take(slice(0, 1))[0].astype(np.float64)  # so that an offset cancels nothing
-        by_row = np.empty((4, self.n))
+        by_row = np.empty((5, self.n))
+        self._axis = np.random.default_rng(0).normal(size=width)
+        self._axis /= np.linalg.norm(self._axis)
 
         def measure(span: slice) -> Floats:
             x, y = a.take(span), b.take(span)
             x, y = (np.ascontiguousarray(z, np.result_type(x, y)).view() for z in (x, y))
             x.flags.writeable = y.flags.writeable = False
-            rows, columns = np.empty((4, len(x))), np.zeros((3, width))
-            _sums[x.itemsize](x, y, origin, rows, columns)
+            rows, columns = np.empty((5, len(x))), np.zeros((3, width))
+            _sums[x.itemsize](x, y, origin, self._axis, rows, columns)
             if not np.abs(rows).max() < 1e300:
                 check(span)
             by_row[:, span] = rows
             return columns
 
         first, second, self._shift = np.sum(self._by_blocks("Rows", measure), 0)
-        self.squared, self._aa, self._bb, self._along = by_row  # the last is a · (b − a)
+        # |b − a|², |a|², |b|², a · (b − a), and a along the axis.
+        self.squared, self._aa, self._bb, self._along, self._shadow = by_row
         self.variance = max(float((second / self.n - np.square(first / self.n)).sum()), 0.0)
         self._centre = origin + first / self.n
         self.cause = self._cause(seed)
@@ -103,7 +106,7 @@ class RowErrors:
         sought, unit = self._b.take(rows), np.sqrt(self.variance + self.squared.max())
         near = ((sought - self._centre) / unit).astype(np.float32)
 
-        def search(span: slice) -> Floats:
+        def search(span: slice | Ints) -> Floats:
             block = self._a.take(span)
             centred = (block - self._centre.astype(block.dtype)).astype(np.float32, copy=False)
             centred *= np.float32(1 / unit)
@@ -111,8 +114,22 @@ class RowErrors:
             gaps = np.subtract(sought, block[nearest], dtype=np.float64)
             return np.asarray(np.vecdot(gaps, gaps))
 
-        least = np.min(self._by_blocks("Looking for moved rows", search), 0)
+        if (rivals := self._rivals(rows, sought)) is not None:
+            least = search(rivals)
+        else:
+            least = np.min(self._by_blocks("Looking for moved rows", search), 0)
         return float(weights @ np.minimum(least / self.squared[rows], 1))
+
+    def _rivals(self, rows: Ints, sought: Array) -> Ints | None:
+        """The rows of A that norms and shadows leave as near as the sought rows' own, if few."""
+        found, norms = [rows], np.sqrt(self._aa)
+        for row, shadow in zip(rows, sought @ self._axis, strict=True):
+            reach = np.sqrt(self.squared[row])
+            (near,) = np.nonzero((self._shadow > shadow - reach) & (self._shadow < shadow + reach))
+            found.append(near[np.abs(norms[near] - np.sqrt(self._bb[row])) < reach])
+            if sum(map(len, found)) > self.n / 200:
+                return None
+        return np.unique(np.concatenate(found))
 
     def _left_by_rotation(self, generator: np.random.Generator) -> float:
         width = self._a.shape[1]
@@ -129,19 +146,23 @@ class RowErrors:
         )
 
 
-def _row_and_column_sums(a: Array, b: Array, origin: Floats, rows: Floats, columns: Floats) -> None:
+def _row_and_column_sums(
+    a: Array, b: Array, origin: Floats, axis: Floats, rows: Floats, columns: Floats
+) -> None:
     first, second, shift = columns[0], columns[1], columns[2]
     for i in range(len(a)):
         row_a, row_b = a[i], b[i]
-        dd = aa = bb = ad = 0.0
+        dd = aa = bb = ad = shadow = 0.0
         for f in range(len(origin)):
             x, y = np.float64(row_a[f]), np.float64(row_b[f])
             dd, aa, bb, ad = dd + (y - x) ** 2, aa + x * x, bb + y * y, ad + x * (y - x)
+            shadow += x * axis[f]
         for f in range(len(origin)):
             first[f] += row_a[f] - origin[f]
             second[f] += (row_a[f] - origin[f]) ** 2
             shift[f] += np.float64(row_b[f]) - row_a[f]
         rows[0, i], rows[1, i], rows[2, i], rows[3, i] = dd, aa, bb, ad
+        rows[4, i] = shadow
 
 
 _sums = kernel_per_dtype(_row_and_column_sums, fastmath={"reassoc"})

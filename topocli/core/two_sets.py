@@ -9,8 +9,10 @@ from topocli.core.arrays import Floats, Ints, Singles, pack, spans
 from topocli.core.bars import Bars
 from topocli.core.homology import event_pairs, persistent_h1
 from topocli.core.jit import kernel
+from topocli.core.pruning import Pruned
 from topocli.core.space import Space
 from topocli.core.ties import TIE
+from topocli.core.tree import Limits
 
 _SIDE = 1024
 
@@ -22,7 +24,7 @@ class Overlap(NamedTuple):
     held: Ints  # in how many balls of the other set it lies
 
 
-def overlap(space: Space, first: int, radii: Floats) -> Overlap:
+def overlap(space: Space, first: int, radii: Floats, pruned: Pruned | None) -> Overlap:
     """The sets are the rows before `first`, and the rest. Balls are open."""
     inside, (unit, factor, squared, linear) = radii * (1 - TIE), space.slack
     reach = (inside / unit * (1 + 2.0**-22)).astype(np.float32)
@@ -32,7 +34,10 @@ def overlap(space: Space, first: int, radii: Floats) -> Overlap:
         for span in spans(space.n - first, _SIDE):
             columns = slice(first + span.start, first + span.stop)
             x = np.empty((rows.stop - rows.start, span.stop - span.start), np.float32)
-            space.lower((rows, columns), space.raw((rows, columns), x), x)
+            if pruned:
+                pruned.within((rows, columns), Limits(radii[rows], radii[columns]), x)
+            else:
+                space.lower((rows, columns), space.raw((rows, columns), x), x)
             near = np.flatnonzero((x < reach[rows, None]) | (x < reach[columns]))
             i, j = near // x.shape[1] + rows.start, near % x.shape[1] + columns.start
             low = x.ravel()[near].astype(np.float64)

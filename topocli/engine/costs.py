@@ -50,8 +50,8 @@ class Costs:
         (layer, cell), (n, width) = self.of(item.size), item.size[:2]
         side, compiled = tile_side(n), layer.compiled or cell.compiled or not width
         threads = self.threads if n > side else min(self.threads, 2)
-        blocks = 3 if layer.precise or cell.precise or not width else 2
-        workspace = threads * 8 * side * (blocks * side + 3 * min(width, 4096))
+        blocks = 3 if layer.precise or cell.precise or not width else 1
+        workspace = threads * 8 * side * (blocks * side + 2 * min(width, 4096))
         return ((230 if compiled else 70) + 10 * self.threads) * MEGABYTE + workspace
 
     def _scratch(self, size: Size) -> int:

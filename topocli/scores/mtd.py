@@ -42,7 +42,8 @@ class Balls(Summary[Representation, "Overlap"]):
     def finish(self, union: Representation, collector: None) -> Overlap:
         sets = (union.take(rows) for rows in np.split(np.arange(union.n), [union.first]))
         radii = np.concatenate([each[Neighbours(self.k)].distances[:, -1] for each in sets])
-        return core.two_sets.overlap(union.space, union.first, radii)
+        pruned = core.pruning.pruned(union.space, union.space, 2 * self.k, reorder=False)
+        return core.two_sets.overlap(union.space, union.first, radii, pruned)
 
 
 @dataclass(frozen=True)

@@ -13,7 +13,7 @@ from topocli.lazy import np
 from topocli.scores.declaration import quantity, similarity
 from topocli.summaries.subjects import Pair, Representation
 from topocli.summaries.summary import Cost, Size, Summary
-from topocli.summaries.trees import Copies
+from topocli.summaries.trees import Copies, may_prune, pruning_bytes
 
 if TYPE_CHECKING:
     from topocli.core.arrays import Ints
@@ -29,13 +29,27 @@ class Neighbours(Summary[Representation, "Lists"]):
 
     def cost(self, size: Size) -> Cost:
         entries = size.n * min(self.k, size.n)
-        return Cost(24 * entries + 160 * size.n, 12 * entries, 2**24, entries * 1e-6, tiles=True)
+        return Cost(
+            24 * entries + 160 * size.n + pruning_bytes(size),
+            12 * entries,
+            2**24,
+            entries * 1e-6,
+            tiles=True,
+        )
 
-    def start(self, member: Representation) -> Shelves:
+    def start(self, member: Representation) -> Shelves | None:
+        if may_prune(member):
+            return None
         return core.nearest.Shelves(member.n, max(min(self.k, member.n - 1), 1), member[Copies()])
 
-    def finish(self, member: Representation, shelves: Shelves) -> Lists:
-        return shelves.lists(member.space)
+    def finish(self, member: Representation, shelves: Shelves | None) -> Lists:
+        space, k = member.space, min(self.k, member.n - 1)
+        if not shelves and (pruned := core.pruning.pruned(space, space, k)):
+            pruned.sift(shelves := core.nearest.Shelves(space.n, k, pruned.cloud.first_copies()))
+            return shelves.lists(pruned).reordered(pruned.order.argsort())
+        if not shelves:
+            core.passes.sift(space, shelves := core.nearest.Shelves(space.n, k, member[Copies()]))
+        return shelves.lists(space)
 
     def reordered(self, lists: Lists, order: Ints) -> Lists:
         return lists.reordered(order)

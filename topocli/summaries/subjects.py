@@ -24,6 +24,7 @@ class Subject:
         self.n = n
         self.found: dict[Summary[Any, Any], Any] = {}
         self.pending: dict[Summary[Any, Any], Any] = {}  # collectors in the pass under way
+        self.shares_pass = False  # whole tiles will pass by, whatever else it wants
         self.memory = float("inf")  # by which work on it may grow, where that cannot be foreseen
         self._lock = threading.RLock()
 

@@ -66,6 +66,7 @@ class Summary(Generic[S, T]):
 
     paired: ClassVar[bool] = False  # its subject is a pair
     eager: ClassVar[bool] = True  # it is found with its block, and not when a score first asks
+    every_pair: ClassVar[bool] = False  # it needs whole tiles, and not just the short distances
     at_once: ClassVar[int] = 2**31  # the most subjects to finish side by side
     lasts: ClassVar[bool] = False  # it is small, and stays when its layer is unloaded
 

@@ -12,6 +12,8 @@ if TYPE_CHECKING:
     from topocli.core.arrays import Array, Tile
     from topocli.core.passes import Share
 
+_LONG_PASS = 8192  # rows
+
 # Some summaries, and the representations or pairs that they are wanted for.
 Request = tuple[Sequence[Summary[Any, Any]], Sequence[Any]]
 Started = dict[Summary[Any, Any], list[Scan]]
@@ -20,7 +22,7 @@ Started = dict[Summary[Any, Any], list[Scan]]
 def survey(requests: Sequence[Request], parts: Sequence[list[Any]] = ()) -> None:
     """Find whatever is missing. `parts` are the shares of a first pass that ran elsewhere."""
     # One pass is the rule. Another follows only if a summary asks for it.
-    while started := _start(requests):
+    while started := _start(requests, shared=bool(parts)):
         scans = _taking_tiles(started)
         for part in parts:
             for scan, collector in zip(scans, part, strict=True):
@@ -34,12 +36,12 @@ def survey(requests: Sequence[Request], parts: Sequence[list[Any]] = ()) -> None
 
 def survey_part(requests: Sequence[Request], share: Share) -> list[Any]:
     """One share of the first pass, for subjects of which nothing is known yet."""
-    scans = _taking_tiles(_start(requests))
+    scans = _taking_tiles(_start(requests, shared=True))
     _pass(scans, share)
     return [scan.collector for scan in scans]
 
 
-def _start(requests: Sequence[Request]) -> Started:
+def _start(requests: Sequence[Request], shared: bool) -> Started:
     lacking: dict[Summary[Any, Any], dict[Any, None]] = {}
     for summaries, subjects in requests:
         layers = dict.fromkeys(member.root for subject in subjects for member in subject.members)
@@ -47,6 +49,9 @@ def _start(requests: Sequence[Request]) -> Started:
             for subject in subjects if summary.paired else layers:
                 if summary not in subject.found and summary.eager:
                     lacking.setdefault(summary, {})[subject] = None
+    shared |= any(summary.every_pair for summary in lacking)
+    for subject in (subject for subjects in lacking.values() for subject in subjects):
+        subject.shares_pass = shared
     started = {}
     for summary in with_needs(list(lacking)):
         if summary in lacking:
@@ -69,9 +74,10 @@ def _conclude(summary: Summary[Any, Any], scans: list[Scan]) -> None:
             if value is not None:
                 subject.found[summary] = value
 
-    runtime.parallel_map(
-        conclude, range(len(scans)), scans[0].subjects[0].n * 1e-6, summary.at_once
-    )
+    # One that makes a long pass of its own has a use for every thread.
+    n, own_pass = scans[0].subjects[0].n, not all(scan.collector for scan in scans)
+    at_once = 1 if own_pass and n > _LONG_PASS else summary.at_once
+    runtime.parallel_map(conclude, range(len(scans)), n * 1e-6, at_once)
 
 
 def _pass(scans: list[Scan], share: Share) -> None:

@@ -3,8 +3,9 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
+from functools import partial
 from typing import TYPE_CHECKING, Any
 
 from topocli import core
@@ -30,13 +31,18 @@ class SpanningTree(Summary[Representation, "Tree"]):
 
     def cost(self, size: Size) -> Cost:
         spatial = 0 < size.width <= 3 and size.n >= _SPATIAL_FROM
-        return Cost(900 * size.n, 16 * size.n + 1000, seconds=size.n * 5e-6, tiles=not spatial)
+        return Cost(
+            900 * size.n + pruning_bytes(size),
+            16 * size.n + 1000,
+            seconds=size.n * 5e-6,
+            tiles=not spatial,
+        )
 
     def start(self, member: Representation) -> Forest | None:
         if member.n >= _SHORTCUTS_FROM:
             counts = np.bincount(member[Copies()])
             many = counts @ counts > 9 * member.n or np.count_nonzero(counts) < 0.6 * member.n
-            if many or _is_spatial(member.space):
+            if many or _is_spatial(member.space) or may_prune(member):
                 return None
         return core.forest.Forest(member.n)
 
@@ -49,6 +55,8 @@ class SpanningTree(Summary[Representation, "Tree"]):
             tree = core.tree.spanning_tree(space.n, pairs, space.lengths(pairs))
             if self.any_ties or not tree.tied:
                 return distinct.whole(tree)
+        if pruned := core.pruning.pruned(distinct, space, 2):
+            return distinct.whole(tree_of(pruned, pruned.sift).relabelled(pruned.order))
         return distinct.whole(tree_of(distinct))
 
     def reordered(self, tree: Tree, order: Ints) -> Tree | None:
@@ -59,10 +67,21 @@ def _is_spatial(graph: Graph) -> bool:
     return graph.width <= 3 and graph.n >= _SPATIAL_FROM
 
 
-def tree_of(graph: Graph) -> Tree:
+def pruning_bytes(size: Size) -> float:
+    large = size.n >= _SHORTCUTS_FROM and core.pruning.is_large(size.n, size.width)
+    return large * 4 * min(size.width, 640) * size.n
+
+
+def may_prune(member: Representation) -> bool:
+    """Whether a pass of its own, over the short distances alone, could be the cheaper way."""
+    large = member.n >= _SHORTCUTS_FROM and core.pruning.is_large(member.n, member.space.width)
+    return large and not member.shares_pass and not member.space.kept
+
+
+def tree_of(graph: Graph, sift: Callable[[Forest], None] | None = None) -> Tree:
     """The spanning tree of one graph, in a pass of its own."""
     forest = core.forest.Forest(graph.n)
-    core.passes.sift(graph, forest)
+    (sift or partial(core.passes.sift, graph))(forest)
     tree = forest.tree([graph])
     assert tree is not None, "only unknown factors need a second pass"
     return tree
@@ -93,14 +112,15 @@ class Merges(Summary[Representation, "Dendrogram"]):
 class Quantile(Summary[Representation, float]):
     """Of the positive distances, by linear interpolation."""
 
-    lasts = True
+    lasts = every_pair = True
     fraction: float
 
     def needs(self) -> Sequence[Summary[Any, Any]]:
         return [SpanningTree()]  # which counts the distances that are 0
 
     def cost(self, size: Size) -> Cost:
-        return Cost(core.quantile.most_bytes(size.n), seconds=size.n * 2e-6, tiles=True)
+        held, settling = core.quantile.most_bytes(size.n, self.fraction)
+        return Cost(held, 0, settling, size.n * 2e-6, tiles=True)
 
     def rank(self, member: Representation) -> float:
         space, n = member.space, member.n
@@ -166,7 +186,7 @@ class MinTree(Summary[Pair, "Tree"]):
 class MaxTree(Summary[Pair, "Tree"]):
     """T(max(a, b)). It shares the pass that finds the scales, by working with their brackets."""
 
-    paired = True
+    paired = every_pair = True
     rescale: bool
 
     def needs(self) -> Sequence[Summary[Any, Any]]:
