@@ -309,9 +309,11 @@ def scipy_rsa(x, y):
 
 
 def dcor(x, y):
-    from dcor import distance_correlation
+    """Its own `distance_correlation` would hold n² · width differences at once."""
+    from dcor import double_centered, mean_product
 
-    return distance_correlation(x.astype(float), y.astype(float))
+    a, b = (double_centered(distances(z)) for z in (x, y))
+    return np.sqrt(mean_product(a, b) / np.sqrt(mean_product(a, a) * mean_product(b, b)))
 
 
 def scipy_procrustes(x, y):

@@ -7,7 +7,7 @@ from pathlib import Path
 
 import inputs
 import numpy as np
-from harness import HERE, at_most, contender, faster, in_process, race, report, run, topocli
+from harness import at_most, contender, faster, in_process, race, report, run, topocli
 from inputs import DATA, cloud, model, saved
 
 PYTHON = sys.executable
@@ -61,7 +61,12 @@ def shards(peers):
         folder.mkdir(exist_ok=True)
         values = pa.FixedSizeListArray.from_arrays(inputs.embeddings(50_000, 384, k).ravel(), 384)
         parquet.write_table(pa.table({"x": values}), folder / f"{k}.parquet")
-    ours, size = run([PYTHON, HERE / "reading.py", folder]), 500_000 * 384 * 4 / 2**20
+    load = (
+        "import sys, topocli; from topocli.sources.settle import Reading, open_layers\n"
+        "with topocli.runtime.configured(threads=2):\n"
+        "    open_layers(sys.argv[1], Reading(members='shards')).layers[0].read()"
+    )
+    ours, size = run([PYTHON, "-c", load, folder]), 500_000 * 384 * 4 / 2**20
     ratio = ours.megabytes / size
     report(
         "500,000 × 384 in Parquet shards",

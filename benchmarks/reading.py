@@ -1,11 +1,7 @@
-"""Print the seconds to read and check each format, and those of its own library's bare read.
-
-Given a folder of shards, it only loads that, so that its memory can be measured.
-"""
+"""Print the seconds to read and check each format, and those of its own library's bare read."""
 
 import importlib.util
 import json
-import sys
 import time
 
 import h5py
@@ -91,9 +87,9 @@ if importlib.util.find_spec("torch"):
     FORMATS["x.pt"] = (lambda path, x: torch.save(torch.from_numpy(x), path), torch.load)
 
 
-def ours(path, members="layers"):
+def ours(path):
     with runtime.configured(threads=machine.available_threads()):
-        geometry = Geometry.of(open_layers(path, Reading(members=members)).layers[0], "auto")
+        geometry = Geometry.of(open_layers(path, Reading()).layers[0], "auto")
         geometry.check(hold=True, standardize=False, fingerprint=False)
         return geometry.held
 
@@ -116,4 +112,4 @@ def main():
 
 
 if __name__ == "__main__":
-    ours(sys.argv[1], "shards") if sys.argv[1:] else main()
+    main()

@@ -25,19 +25,14 @@ def modes():
     digits, names = load_digits(), ["precision", "recall", "mtd_new", "mtd_real"]
     halves = np.split(np.random.default_rng(0).permutation(1796), 2)
 
-    def some(half, classes):
-        return digits.data[halves[half][digits.target[halves[half]] < classes][:250]]
+    def some(half, classes, most):
+        return digits.data[halves[half][digits.target[halves[half]] < classes][:most]]
 
-    header("REAL has 0 to 5, and NEW", *(f"`{name}`" for name in names))
-    for name, classes in (
-        ("0 to 2", 3),
-        ("0 to 3", 4),
-        ("0 to 5", 6),
-        ("0 to 7", 8),
-        ("0 to 9", 10),
-    ):
-        found = topocli.mtd(some(0, 6), some(1, classes), score=names).scores
-        row(name, *(f"{value:.3g}" for value in found.values()))
+    for title, most in (("about 90 of each digit", None), ("250 rows in all", 250)):
+        header(f"NEW's digits, {title}", *(f"`{name}`" for name in names))
+        for classes in (3, 4, 6, 8, 10):
+            found = topocli.mtd(some(0, 6, most), some(1, classes, most), score=names).scores
+            row(f"0 to {classes - 1}", *(f"{value:.3g}" for value in found.values()))
 
 
 def unrelated():

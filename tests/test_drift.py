@@ -49,6 +49,26 @@ def test_causes(monkeypatch, cause, copy, searched):
     assert topocli.drift(X, copy).cause == cause
 
 
+def test_rows_that_are_merely_near_others_are_not_reordered():
+    plane = cloud("gaussian", 300, 2)
+    assert topocli.drift(X, X[[0] * 200]).cause == "diffuse"
+    assert topocli.drift(plane, cloud("gaussian", 300, 2, seed=1)).cause == "diffuse"
+
+
+def test_the_summary_starts_with_the_broken_copy(cli):
+    topocli.drift(X, -X, *[X] * 7, output="d.json")
+    cli("check d.json --max max_error=0.2 --markdown s.md")
+    assert "```text\narray_1: The first layer that departs" in Path("s.md").read_text()
+
+
+def test_a_renamed_model_keeps_its_baseline_in_any_place(cli):
+    for name, rows in {"a": X, "b": X**2, "c": NOISE, "c2": NOISE}.items():
+        np.save(name, rows)
+    cli("compare a.npy b.npy c.npy -s cka -o old.json")
+    cli("compare a.npy c2.npy b.npy -s cka -o new.json")
+    assert cli("check new.json --baseline old.json --max cka=0.99").code == 0
+
+
 def test_rows_that_barely_moved_are_sought_among_few(monkeypatch):
     monkeypatch.setattr(row_errors, "_SEARCHED", 1)
     x = np.repeat(cloud("gaussian", 20_000, 3), 2, 0) + 1e-4 * cloud("gaussian", 40_000, 3)

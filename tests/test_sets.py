@@ -105,3 +105,11 @@ def test_junk_rows_are_named_with_the_score_without_them():
     ]  # a stepping stone
     found = topocli.pldiv(line).drivers
     assert found["without"] == pytest.approx(topocli.pldiv(np.delete(line, 150, 0)).scores["pldiv"])
+
+
+def test_a_set_is_called_alike_only_on_evidence(cli):
+    for name, shift, seed in (("real", 0, 0), ("same", 0, 1), ("far", 100, 2)):
+        np.save(name, cloud("gaussian", 60, 2, seed) + shift)
+    assert "another draw" in cli("mtd real.npy same.npy --format table").out
+    assert "lies outside" in cli("mtd real.npy far.npy --format table").out
+    assert "another draw" not in cli("mtd real.npy far.npy -s mtd,density --format table").out

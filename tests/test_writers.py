@@ -320,3 +320,29 @@ def test_odd_tensors_beside_plain_ones(cli, xy):
     assert "a nested tensor" in cli("pldiv x.pt").err
     save_file({"x": x.to(torch.float8_e4m3fnuz)}, "x.safetensors")
     assert np.array_equal(only("x.safetensors"), x.to(torch.float8_e4m3fnuz).float())
+
+
+def test_nothing_else_stands_in_for_a_table_that_cannot_be_read(refused, cli, xy):
+    x, codes = xy[0], [[1, 2, 3], None] * 30
+    parquet.write_table(pa.table({"codes": codes, "p": x[:, 0], "q": x[:, 1]}), "codes.parquet")
+    refused("pldiv codes.parquet", "ragged", "--label-column codes")
+    assert cli("pldiv codes.parquet --label-column codes").code == 0
+    Path("gap.csv").write_text("s0,\n" + "".join(f's,"{row}"\n' for row in x.tolist()))
+    refused("pldiv gap.csv", "ragged")
+
+    named = pd.DataFrame(x).add_prefix("f")
+    named.to_parquet("part_0.parquet")
+    named.iloc[:, ::-1].to_parquet("part_1.parquet")
+    for line in (
+        "pldiv 'part_*' --members shards",
+        "mtd part_0.parquet part_1.parquet",
+        "drift part_0.parquet part_1.parquet",
+    ):
+        refused(line, "another order")
+
+    twice = frame(x, [f"{k // 2:03}" for k in range(60)])
+    twice.to_parquet("a.parquet")
+    twice[::-1].to_parquet("b.parquet")
+    twice.assign(vector=x.tolist()).to_csv("a.csv", index=False)
+    refused("cka a.parquet b.parquet", "ids", "differ")
+    assert cli("cka a.parquet a.csv").code == 0

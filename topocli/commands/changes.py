@@ -46,9 +46,7 @@ class Change:
 
     @property
     def departs(self) -> bool:
-        return bool(
-            not self._errors.max() <= _DEPARTS if self.rows else self._lost.mean() > _DEPARTS
-        )
+        return bool(not (self._errors.max() if self.rows else self._lost.mean()) <= _DEPARTS)
 
     def _names(self, rows: Array) -> list[str]:
         return list(map(str, self._ids[self._numbers[rows]]))

@@ -28,6 +28,7 @@ from topocli.options.parsed import Options
 from topocli.results.document import Document, document
 from topocli.scores import QUANTITIES
 from topocli.sources.labels import read_labels
+from topocli.sources.view import require_same_columns
 
 
 def mtd(options: Options, real: Any, *new: Any) -> Document:
@@ -45,7 +46,10 @@ def mtd(options: Options, real: Any, *new: Any) -> Document:
     extras = [f"{way}_bars" for way in barcodes] + ["balls"] * bool(options.per_sample)
     if extras and options.trials > 1:
         raise InputError("a barcode or a sample belongs to one draw of rows. Leave out --trials.")
-    ids = [sample_names(options, sets[0], own=True), *(_new_names(options, s) for s in sets[1:])]
+    ids = [
+        sample_names(options, sets[0], own=True),
+        *(_new_names(options, s, sets[0]) for s in sets[1:]),
+    ]
 
     size, cells = sample_size(options, sets), singles(len(new))
     trials = drawn(sets, size, options.trials, options.seed)
@@ -81,6 +85,7 @@ def mtd(options: Options, real: Any, *new: Any) -> Document:
 
 def _require_one_space(sets: Sequence[Rows]) -> None:
     first = sets[0]
+    require_same_columns([rows.geometry.layer.views[0] for rows in sets])
     for rows in sets:
         if rows.geometry.precomputed:
             raise InputError(f"{rows.label} holds distances, and mtd needs the rows of both sets.")
@@ -92,11 +97,12 @@ def _require_one_space(sets: Sequence[Rows]) -> None:
             )
 
 
-def _new_names(options: Options, rows: Rows) -> Array:
+def _new_names(options: Options, rows: Rows, real: Rows) -> Array:
     if options.new_ids is not None:
         return np.array(read_labels(options.new_ids, rows.n, "--new-ids"), object)
     ids = rows.geometry.layer.ids
-    return np.array(ids.names, object) if ids and ids.bind else np.arange(rows.n)
+    own = ids and ids.bind and ids != real.geometry.layer.ids  # one file of ids serves a folder
+    return np.array(ids.names, object) if ids and own else np.arange(rows.n)
 
 
 def _joined(angular: bool, *loads: Callable[[], Any]) -> Cloud:

@@ -23,6 +23,7 @@ from topocli.scores import SCORES
 from topocli.sources.labels import read_labels
 from topocli.sources.names import listing
 from topocli.sources.settle import Source
+from topocli.sources.view import require_same_columns
 
 
 def drift(options: Options, reference: Any, *copies: Any) -> Document:
@@ -33,6 +34,7 @@ def drift(options: Options, reference: Any, *copies: Any) -> Document:
     lone = all(len(source.layers) == 1 for source in sources)
     sources, cells, places = _paired_by_name(sources)
     places = places if len(copies) > 1 else places[0, 0] if lone else places[:, 0]
+    rank = np.ndim(places)  # of the result: a number, a list or a matrix
     layers = in_step(options, sources)
     size, n = sample_size(options, layers[:1]), layers[0].n
     (used,) = drawn_alike(layers, size, 1, options.seed)
@@ -68,7 +70,7 @@ def drift(options: Options, reference: Any, *copies: Any) -> Document:
 
     def by_cell(values: Sequence[Any]) -> Any:
         column = np.fromiter([*values, None], object)
-        return column[places].tolist() if np.ndim(places) else column[places]
+        return column[places].tolist() if rank else column[places]
 
     axes = {"rows": [layer.name for layer in sources[0].layers], "columns": file_names(sources[1:])}
     result = document(
@@ -76,10 +78,10 @@ def drift(options: Options, reference: Any, *copies: Any) -> Document:
         [described(source.label, n, len(numbers)) for source in sources],
         settings=settings(options, names, [[rows.geometry.metric for rows in layers]]),
         derived=derived_from(options, layers, size),
-        **dict(list(axes.items())[: np.ndim(places)]),
+        **dict(list(axes.items())[:rank]),
         **statistics.laid_out(parts, places),
     )
-    if np.ndim(places) and sources[0].ordered:
+    if rank and sources[0].ordered:
         gone = np.array([change.departs for change in changes] + [True])[places].reshape(
             len(places), -1
         )
@@ -120,6 +122,8 @@ def _paired_by_name(sources: Sequence[Source]) -> tuple[list[Source], Ints, Ints
             cells.append((row, len(wanted) + len(cells)))
         if missing := [name for name, row in wanted.items() if places[row, column] < 0]:
             runtime.note(f"{copy.label} lacks {listing(missing)}")
+        if extra := [layer.name for layer in copy.layers if not lone and layer.name not in wanted]:
+            runtime.note(f"{copy.label} also has {listing(extra)}, which {reference.label} lacks")
         kept.append(copy._replace(layers=shared))
     return kept, np.array(cells), places
 
@@ -130,6 +134,8 @@ def _row_errors(a: Rows, b: Rows, seed: int) -> RowErrors | None:
         why = why if a.shape != b.shape else "they need rows, and not distances"
         runtime.note(f"there are no row errors for {b.label}, since {why}")
         return None
+
+    require_same_columns([rows.geometry.layer.views[0] for rows in (a, b)])
 
     def check(span: slice) -> None:
         for rows in (a, b):

@@ -112,10 +112,10 @@ def _summary(options: Options, found: Comparison, name: str, grid: Ints, n: int)
     means: dict[str, Any] = {
         part: _mean(own[part], weights) for part in ("scores", "chance", "adjusted") if part in own
     }
-    means |= statistics.error_bars(_mean(values[..., 0], weights), found.first.n, n)
+    means |= statistics.error_bars(_mean(values[..., statistics.VALUE], weights), found.first.n, n)
     if options.permutations:
         # Each shuffle picks its own cells, about a centre that favours none of the turns.
-        turns = np.moveaxis(np.delete(values.mean(0), 1, -1), -1, 0)
+        turns = np.moveaxis(np.delete(values.mean(0), statistics.CLOSED_FORM, -1), -1, 0)
         merits = statistics.adjusted(name, turns, turns.mean(0))
         picked = np.array([_mean(each, _weights(each, options.summary)) for each in merits])
         means["p_value"] = statistics.p_value(picked[:1], picked[None, 1:], True)[0]

@@ -54,10 +54,12 @@ def pldiv(options: Options, *sets: Any) -> Document:
         raise InputError("a barcode or a share belongs to one draw of rows. Leave out --trials.")
     extras += ["profile"] * ("pldiv" in names or bool(options.per_sample))
     squared = [name for name in names if several and name in _IN_SQUARED_UNITS]
-    ids = {
+    one_each = {
         rows.geometry: rows for rows in members if "profile" in extras or options.ids is not None
     }
-    names_of = {geometry: sample_names(options, rows, own=True) for geometry, rows in ids.items()}
+    names_of = {
+        geometry: sample_names(options, rows, own=True) for geometry, rows in one_each.items()
+    }
 
     size, cells = sample_size(options, members), singles(len(members))
     trials = drawn(members, size, options.trials, options.seed)

@@ -12,6 +12,8 @@ from topocli.scores import SCORES
 
 _MOST_SHUFFLES = 24  # by default
 
+VALUE, CLOSED_FORM, SHUFFLES = 0, 1, slice(2, None)  # along the last axis of the engine's values
+
 Parts = dict[str, dict[str, Floats]]  # by part and score, the values of each cell
 
 
@@ -27,10 +29,9 @@ def shuffles(names: Sequence[str], n: int, permutations: int | None) -> dict[str
 
 
 def chance_of(values: Floats) -> Floats:
-    """Along the last axis are a value, its chance level in closed form, and its shuffles."""
-    nulls = values[..., 2:]
+    nulls = values[..., SHUFFLES]
     if not nulls.shape[-1]:
-        return values[..., 1]
+        return values[..., CLOSED_FORM]
     defined = np.count_nonzero(~np.isnan(nulls), axis=-1)
     mean: Floats = np.nansum(nulls, -1) / np.where(defined, defined, np.nan)
     return mean
@@ -65,15 +66,17 @@ def summarized(
     parts: Parts = {}
     for name, each in values.items():
         mean = each.mean(0)
-        own = {"scores": mean[:, 0], **error_bars(each[..., 0], used, total)}
+        own = {"scores": mean[:, VALUE], **error_bars(each[..., VALUE], used, total)}
         if permutations != 0 and (SCORES[name].chance or each.shape[-1] > 2):
-            own["chance"] = np.where(np.isnan(mean[:, 0]), np.nan, chance_of(mean))
+            own["chance"] = np.where(np.isnan(mean[:, VALUE]), np.nan, chance_of(mean))
             # Shuffling makes a pair unrelated, but makes two sets alike.
             paired = SCORES[name].kind == "pair"
             if paired:
-                own["adjusted"] = adjusted(name, mean[:, 0], own["chance"])
+                own["adjusted"] = adjusted(name, mean[:, VALUE], own["chance"])
             if permutations:
-                own["p_value"] = p_value(mean[:, 0], mean[:, 2:], bool(SCORES[name].best) == paired)
+                own["p_value"] = p_value(
+                    mean[:, VALUE], mean[:, SHUFFLES], bool(SCORES[name].best) == paired
+                )
         for part, found in own.items():
             parts.setdefault(part, {})[name] = found
     return parts

@@ -4,9 +4,9 @@ import math
 from collections.abc import Iterable, Mapping
 from typing import Any
 
-from topocli import scores
+from topocli import runtime, scores
 from topocli.errors import InputError
-from topocli.options.kinds import listed
+from topocli.options.kinds import flag, listed
 from topocli.options.parsed import Options
 from topocli.results import gate
 from topocli.results.document import PARTS, Document, document, label_of, load
@@ -50,6 +50,8 @@ def check(options: Options, source: Any) -> Document:
             rule: found if found.keys() - {""} else found.get("")
             for rule, found in tolerances.items()
         }
+    elif idle := [flag(k) for k in ("score", "atol", "rtol", "no_worse") if k in options.given]:
+        runtime.note(f"{idle[0]} has no effect without --baseline")
     if not verdicts:
         raise InputError(
             "there is nothing to check. Give --baseline FILE, --min SCORE=V or --max SCORE=V."

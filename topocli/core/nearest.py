@@ -67,7 +67,7 @@ class Shelves:
     def _settle(self, space: Graph, i: Ints, j: Ints, limits: Array) -> None:
         lower, upper = np.multiply(limits, space.slack.unit, dtype=np.float64)
         pairs = pack(self._copies[i], self._copies[j])  # so that copies share one measurement
-        _keep_nearest(i, j, space.verified(pairs, lower, upper), space.places, *self._best)
+        _keep_nearest(i.copy(), j, space.verified(pairs, lower, upper), space.places, *self._best)
 
     def merge(self, other: "Shelves") -> None:
         """Take in the tiles that another has seen."""

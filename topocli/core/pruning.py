@@ -123,9 +123,9 @@ class Pruned(Graph):
 
     def within(self, tile: Tile, limits: Limits, out: Singles) -> None:
         """Write a tile's lower bounds, with ∞ for the pairs that are past the limits."""
-        frame, angular = self.cloud.frame, self.cloud.angular
+        frame, angular, unit = self.cloud.frame, self.cloud.angular, self.slack.unit
         mine, theirs = (
-            (np.minimum(each / self.slack.unit, 1e18) ** (1 if angular else 2) * (1 + 1e-5)).astype(
+            ((np.minimum(each, 2e18 * unit) / unit) ** (1 if angular else 2) * (1 + 1e-5)).astype(
                 np.float32
             )
             for each in (limits.rows, limits.columns)
@@ -135,7 +135,7 @@ class Pruned(Graph):
             forest, heights = limits.merges or (self._no_forest, np.empty(0))
             if _finish(
                 out, tile[0].start, tile[1].start, frame.rows, frame.places, frame.reduced,
-                mine, theirs, *forest, heights, self.slack.unit, angular,
+                mine, theirs, *forest, heights, unit, angular,
                 np.zeros(out.shape[1] // 8 + 1, np.int64), np.empty(out.shape[1], np.float32),
             ):  # fmt: skip
                 return

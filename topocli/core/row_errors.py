@@ -104,20 +104,23 @@ class RowErrors:
             rows, draws = np.unique(generator.choice(self.n, count, p=shares), return_counts=True)
             weights = draws / count
         sought, unit = self._b.take(rows), np.sqrt(self.variance + self.squared.max())
-        near = ((sought - self._centre) / unit).astype(np.float32)
+        near = (sought - self._centre) / unit
 
         def search(span: slice | Ints) -> Floats:
-            block = self._a.take(span)
-            centred = (block - self._centre.astype(block.dtype)).astype(np.float32, copy=False)
-            centred *= np.float32(1 / unit)
-            nearest = (near @ centred.T - np.vecdot(centred, centred) / 2).argmax(1)
+            block, dtype = self._a.take(span), np.float32 if isinstance(span, slice) else np.float64
+            centred = np.multiply(block - self._centre.astype(block.dtype), 1 / unit, dtype=dtype)
+            nearest = (near.astype(dtype) @ centred.T - np.vecdot(centred, centred) / 2).argmax(1)
             gaps = np.subtract(sought, block[nearest], dtype=np.float64)
-            return np.asarray(np.vecdot(gaps, gaps))
+            return np.array([np.vecdot(gaps, gaps), self._shadow[span][nearest]])
 
-        if (rivals := self._rivals(rows, sought)) is not None:
-            least = search(rivals)
-        else:
-            least = np.min(self._by_blocks("Looking for moved rows", search), 0)
+        rivals = self._rivals(rows, sought)
+        found = np.array(
+            [search(rivals)] if rivals is not None else self._by_blocks("Moved rows", search)
+        )
+        least, matched = found[found[:, 0].argmin(0), :, np.arange(len(rows))].T
+        # Copies of one row, or noise in a few dimensions, have near rows too, but share them.
+        if len(np.unique(matched)) < 0.85 * len(np.unique(self._shadow[rows])):
+            return 1.0
         return float(weights @ np.minimum(least / self.squared[rows], 1))
 
     def _rivals(self, rows: Ints, sought: Array) -> Ints | None:

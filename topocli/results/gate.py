@@ -47,6 +47,8 @@ class Verdict(NamedTuple):
 def against_bounds(result: Document, rule: str, bounds: Mapping[str, float]) -> Iterator[Verdict]:
     for name, limit in bounds.items():
         for cell, value in zip(result.cells(), result.flat(name), strict=True):
+            if "grids" in result and cell[0] == cell[1]:  # a model against itself says nothing
+                continue
             excess = (
                 math.inf if value is None else limit - value if rule == "min" else value - limit
             )
@@ -87,29 +89,29 @@ def against_baseline(
 def _matched(result: Document, baseline: Document, axis: str) -> list[int]:
     """The place in the baseline of each name. One that is an input file's goes by its position."""
 
-    def anonymous(each: Document) -> list[str]:
+    def by_file(each: Document, names: Sequence[str]) -> list[tuple[int, str]]:
+        """Names with their file's part replaced by its turn among the files that occur."""
         paths = [PurePath(entry["source"].partition("::")[0]) for entry in each["inputs"]]
-        paths = (
-            paths[
-                (axis == "columns" and each.get("command") != "compare")
-                or each.get("command") == "mtd" :
-            ]
-            or paths
-        )
-        files = {
-            text: f"\0{k}"
-            for k, p in reversed(list(enumerate(paths)))
-            for text in (p.stem, p.parent.name)
-        }
-        parts = [name.partition("/") for name in each.get(axis, [""])]
-        return [files.get(file, file) + mark + rest for file, mark, rest in parts]
+        files = {text for path in paths for text in (path.stem, path.parent.name)}
+        parts = [name.partition("/") for name in names]
+        turns = list(dict.fromkeys(file for file, _, _ in parts if file in files))
+        return [
+            (turns.index(file), rest) if file in files else (-1, name)
+            for name, (file, _, rest) in zip(names, parts, strict=True)
+        ]
 
     now, before = result.get(axis, [""]), baseline.get(axis, [""])
     if now == before:
         return list(range(len(now)))
-    for new, old in ((now, before), (anonymous(result), anonymous(baseline))):
-        if sorted(new) == sorted(old):
-            return list(map({name: k for k, name in enumerate(old)}.__getitem__, new))
+    place = {name: k for k, name in enumerate(before)}
+    new, old = (
+        [name for name in now if name not in place],
+        [name for name in before if name not in now],
+    )
+    keys, was = by_file(result, new), dict(zip(by_file(baseline, old), old, strict=True))
+    if len(now) == len(before) and set(keys) == was.keys():
+        renamed = dict(zip(new, map(was.__getitem__, keys), strict=True))
+        return [place[renamed.get(name, name)] for name in now]
     raise InputError(
         f"the result and the baseline differ in the layer names of their {axis} "
         f"({', '.join(sorted(set(now) ^ set(before))[:8])}). Compare the same layers, or renew "
@@ -165,6 +167,9 @@ def _require_same_counts(result: Document, baseline: Document, rows: Sequence[in
         sorted({e["samples"] for e in each["inputs"] if "samples" in e})
         for each in (result, baseline)
     ]
+    if result.get("command") == "mtd":  # REAL's, and then each NEW's
+        new, old = ([e.get("samples") or 0 for e in each["inputs"]] for each in (result, baseline))
+        counts = [new[:1] + sorted(new[1:]), old[:1] + sorted(old[1:])]
     if "rows" in baseline and "sizes" in result and "sizes" in baseline:
         counts = [result["sizes"], [baseline["sizes"][row] for row in rows]]
     if counts[0] != counts[1]:

@@ -56,7 +56,7 @@ class IdFinder:
         return Ids(names, origin, bind) if len(names) == n else None
 
     def _in_columns(self, parts: Sequence[Member], n: int, beside: Sequence[Path]) -> Ids | None:
-        """The first column whose values all differ, or else a file of ids in the folder."""
+        """The first column that is named id or whose values all differ, or else a file of ids."""
         for name in sorted(parts[0].stored.beside, key=lambda name: not _ID_COLUMN.fullmatch(name)):
             columns = [
                 member.stored.beside[name] for member in parts if name in member.stored.beside
@@ -68,7 +68,8 @@ class IdFinder:
                 found = self._joined(
                     columns, n, f"the column {name}" if name else "the index", bind
                 )
-                if found and all(len(set(self._vectors[id(c)])) == c.shape[0] for c in columns):
+                unique = (len(set(self._vectors[id(c)])) == c.shape[0] for c in columns)
+                if found and (name.lower() in ("id", *_NAMES) or all(unique)):
                     return found
         return next(filter(None, (self._in_file(path, n) for path in beside)), None)
 

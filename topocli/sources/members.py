@@ -140,12 +140,14 @@ def _layer_level(
     if not any(levels[1]) or (
         in_folders and not any(named) and len(paths) < len(levels[0]) * len(levels[1])
     ):
-        return None
-    if len(levels[1]) == 1:
-        return 0 if named[0] and in_folders else None if in_folders else 1
-    if len(levels[0]) == 1:
+        return None  # part_0.npy, or monday/a.npy and tuesday/b.npy
+    if len(levels[1]) == 1 and in_folders:  # conv1/x.npy, or monday/x.npy
+        return 0 if named[0] else None
+    if len(levels[1]) == 1:  # image_0/x
+        return 1
+    if len(levels[0]) == 1:  # features/image_0, or the one shard part_0/conv1
         return int(named[1] and role == "shards")
-    for evidence in (fits, named):
+    for evidence in (fits, named):  # conv1/image_0, or image_0/conv1
         if evidence[0] != evidence[1]:
             return int(evidence[1])
     if members[0].file and not in_folders and role == "shards":

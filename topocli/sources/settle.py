@@ -11,7 +11,7 @@ from topocli.sources.layer import Layer
 from topocli.sources.masks import DefaultMasks, open_masks, with_masks
 from topocli.sources.members import Reading, grouped, wanted_members, why_not_a_layer
 from topocli.sources.names import listing, naturally, numbered
-from topocli.sources.view import View
+from topocli.sources.view import View, require_same_columns
 
 T = TypeVar("T")
 
@@ -66,11 +66,12 @@ def layers_of(collection: Collection, reading: Reading) -> Source:
         indices = _layer_indices(parts, reading)
         for index in indices if nth is None else [_nth(indices, nth, label)]:
             views = [_view(member, index, reading, defaults) for member in parts]
-            if masks and views[0].shape[2:] and (len(views[0].shape) == 3 or _fits(views, masks)):
+            if masks and _are_tokens(views, masks):
                 views = with_masks(views, masks)
             for view in views:
                 _check_image(view, reading)
             _check_widths(views, reading)
+            require_same_columns(views)
             own, own_label = name, label
             if index is not None:
                 own = f"layer_{index}" if len(parts) == len(members) else f"{name}/layer_{index}"
@@ -117,9 +118,11 @@ def _nth_of_each_file(
     return chosen
 
 
-def _fits(views: Sequence[View], masks: Sequence[Member]) -> bool:
-    """Whether arrays of four axes or more start with the masks' samples and tokens."""
+def _are_tokens(views: Sequence[View], masks: Sequence[Member]) -> bool:
+    """Three axes are. More are only if they start with the masks' samples and tokens."""
     rows, shape = sum(view.shape[0] for view in views), views[0].shape
+    if len(shape) <= 3:
+        return len(shape) == 3
     stacked = masks[0].stored.shape in (shape[1:3], shape[:3:2])
     return not stacked and masks[0].stored.shape in ((rows, shape[1]), shape[:2])
 

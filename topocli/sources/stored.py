@@ -69,6 +69,7 @@ class Stored:
     hidden: bool = field(default=False, kw_only=True)  # it is no member unless it is named
     # The columns that the format ties to its rows and that are no features. "" is the index.
     beside: dict[str, Stored] = field(default_factory=dict, kw_only=True)
+    features: list[str] = field(default_factory=list, kw_only=True)  # its columns' names, if any
     chunk_rows: int = field(default=1, kw_only=True)  # that are decoded together
 
     random_access = False  # small pieces can be read at little cost
@@ -136,7 +137,6 @@ class Table(InMemory):
     """The feature columns of a table, and all its columns by name or number."""
 
     columns: dict[str, Array] = field(default_factory=dict)
-    features: list[str] = field(default_factory=list)
     named: bool = False
 
     def __post_init__(self) -> None:

@@ -1,6 +1,7 @@
 """A stored array seen as rows of features: one layer picked, padding masked, tokens pooled."""
 
 import math
+from collections.abc import Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -147,3 +148,14 @@ class View:
                 "mask. Remove that sample, and check that the mask has 1 for real tokens."
             )
         return mask
+
+
+def require_same_columns(views: Sequence[View]) -> None:
+    """Features are matched by position, so named ones must stand in one order."""
+    first = views[0].stored.features
+    for view in views:
+        if (names := view.stored.features) != first and sorted(names) == sorted(first):
+            raise InputError(
+                f"{view.label} has the columns of {views[0].label} in another order. Save both "
+                "with their columns in one order."
+            )

@@ -6,7 +6,7 @@ from typing import Any, NamedTuple
 from topocli.lazy import np
 from topocli.results.document import Document
 from topocli.views.series import grids, likeness
-from topocli.views.wording import Listing, fixed, number, short
+from topocli.views.wording import TextTable, fixed, number, short
 
 _TEXT = 90  # characters of a sample's name
 
@@ -21,7 +21,7 @@ def _layer(grid: Document, axis: str, k: int) -> str:
     return short(names[k]) + depth
 
 
-def partners(grid: Document) -> Iterator[Listing]:
+def partners(grid: Document) -> Iterator[TextTable]:
     """Each layer's best partner, for each of two models."""
     values = likeness(grid)
     for axes, own, (first, second) in (
@@ -37,7 +37,7 @@ def partners(grid: Document) -> Iterator[Listing]:
             for k, line in enumerate(own)
             if np.isfinite(line.max())
         ]
-        yield Listing(
+        yield TextTable(
             "",
             [
                 f"{first} (depth)",
@@ -49,7 +49,7 @@ def partners(grid: Document) -> Iterator[Listing]:
         )
 
 
-def best_layers(result: Document) -> Iterator[Listing]:
+def best_layers(result: Document) -> Iterator[TextTable]:
     if len(pairs := grids(result)) == 1:
         yield from partners(pairs[0])
     elif pairs:
@@ -67,7 +67,7 @@ def best_layers(result: Document) -> Iterator[Listing]:
             "and",
             "mean adjusted" if "adjusted" in result else "score",
         ]
-        yield Listing("Where each pair matches best", headings, rows, range(4))
+        yield TextTable("Where each pair matches best", headings, rows, range(4))
 
 
 class Spot(NamedTuple):
@@ -75,7 +75,7 @@ class Spot(NamedTuple):
 
     place: int
     title: str
-    tables: Sequence[Listing]
+    tables: Sequence[TextTable]
 
 
 def spots(result: Document) -> list[Spot]:
@@ -95,7 +95,7 @@ def spots(result: Document) -> list[Spot]:
     return found
 
 
-def _worst(records: Sequence[Any]) -> Listing:
+def _worst(records: Sequence[Any]) -> TextTable:
     columns = {"sample": [short(r["sample"], _TEXT) for r in records]}
     if records[0]["error"] is not None:
         columns["error"] = [number(r["error"]) for r in records]
@@ -106,7 +106,7 @@ def _worst(records: Sequence[Any]) -> Listing:
                 "\n".join(short(n, _TEXT) for n in r.get(when, ())) for r in records
             ]
     texts = [k for k, key in enumerate(columns) if key.startswith(("sample", "nearest"))]
-    return Listing(
+    return TextTable(
         "The samples that moved most",
         list(columns),
         list(zip(*columns.values(), strict=True)),
@@ -114,15 +114,17 @@ def _worst(records: Sequence[Any]) -> Listing:
     )
 
 
-def _pairs(records: Sequence[Any]) -> Listing:
+def _pairs(records: Sequence[Any]) -> TextTable:
     rows = [
         [*(short(n, _TEXT) for n in r["samples"]), r["change"], number(r["length"], 2)]
         for r in records
     ]
-    return Listing("The pairs that parted or joined", ["sample", "and", "", "by"], rows, (0, 1, 2))
+    return TextTable(
+        "The pairs that parted or joined", ["sample", "and", "", "by"], rows, (0, 1, 2)
+    )
 
 
-def _groups(records: Sequence[Any]) -> Listing:
+def _groups(records: Sequence[Any]) -> TextTable:
     records = sorted(records, key=lambda r: -(r["error"] or r["lost"] or 0))
     rows = [
         [
@@ -134,12 +136,12 @@ def _groups(records: Sequence[Any]) -> Listing:
         for r in records
     ]
     headings = ["group", "samples", "mean error", "neighbours lost", "same label before", "after"]
-    return Listing("By group", headings, rows)
+    return TextTable("By group", headings, rows)
 
 
-def _closest(records: Sequence[Any]) -> Listing:
+def _closest(records: Sequence[Any]) -> TextTable:
     rows = [[*(short(n, _TEXT) for n in r["samples"]), number(r["distance"])] for r in records]
-    return Listing(
+    return TextTable(
         "The closest pairs that are not copies", ["sample", "and", "distance"], rows, (0, 1)
     )
 
@@ -147,7 +149,7 @@ def _closest(records: Sequence[Any]) -> Listing:
 _TABLES = {"worst": _worst, "pairs": _pairs, "groups": _groups, "closest": _closest}
 
 
-def in_brief(result: Document) -> Iterator[Listing]:
+def in_brief(result: Document) -> Iterator[TextTable]:
     """Of the cell that matters most, the first few rows and the first line of each cell."""
     if (spot := main_spot(result, spots(result))) is not None:
         for title, headings, rows, texts in spot.tables:
@@ -155,7 +157,7 @@ def in_brief(result: Document) -> Iterator[Listing]:
                 [cell.partition("\n")[0] for cell in row]
                 for row in rows[: 12 if title == "By group" else 5]
             ]
-            yield Listing(title + f", in {spot.title}" * bool(spot.title), headings, brief, texts)
+            yield TextTable(title + f", in {spot.title}" * bool(spot.title), headings, brief, texts)
 
 
 def main_spot(result: Document, found: Sequence[Spot]) -> Spot | None:

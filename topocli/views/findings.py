@@ -42,9 +42,9 @@ def _drift(result: Document) -> Iterator[str]:
     errors = np.array(result.flat("rms_error"), float).reshape(shape).T
     layers, departs = result.get("rows") or [""], result.get("departs")
     firsts = departs if isinstance(departs, list) else [departs] * len(causes)
-    for copy, own, error, first in list(
-        zip(result.get("columns") or [""], causes, errors, firsts, strict=False)
-    )[-_MOST:]:
+    copies = list(zip(result.get("columns") or [""], causes, errors, firsts, strict=False))
+    copies.sort(key=lambda copy: (copy[3] is None, -np.nan_to_num(copy[2], nan=np.inf).max()))
+    for copy, own, error, first in copies[:_MOST]:
         if set(own) == {"none"}:
             line = "Nothing changed."
         else:
@@ -65,6 +65,8 @@ def _drift(result: Document) -> Iterator[str]:
                 line += f" The error grows most at {short(layers[steps.argmax()])}."
         if line:
             yield f"{short(copy)}: " * bool(copy) + line.strip()
+    if copies[_MOST:]:
+        yield f"The other {len(copies) - _MOST} copies changed no more than these."
 
 
 def _coverage(result: Document, series: list[Series]) -> Iterator[str]:
@@ -74,6 +76,9 @@ def _coverage(result: Document, series: list[Series]) -> Iterator[str]:
     )
     names = result.get("rows") or [source_titles(result)[1]]
     known = {each.score.name: each for each in series if each.chance is not None}
+    rows = [entry.get("samples", 1) for entry in result["inputs"]] or [1]
+    gap = max(_GAP, 2 / max(min(rows), 1) ** 0.5)  # two small draws differ by more
+    both_ways = "precision" in known and bool(known.keys() & {"recall", "coverage"})
     for k, name in enumerate(names[:_MOST] if known else ()):
         figures = {key: (each.values.flat[k], each.chance.flat[k]) for key, each in known.items()}  # type: ignore[union-attr]
         # Density may differ either way between two draws, so it decides nothing.
@@ -81,7 +86,7 @@ def _coverage(result: Document, series: list[Series]) -> Iterator[str]:
             key
             for key, (value, chance) in figures.items()
             if key != "density"
-            and (value < chance - _GAP if known[key].rising else value > (1 + 2 * _GAP) * chance)
+            and (value < chance - gap if known[key].rising else value > (1 + 2 * gap) * chance)
         ]
         shown = ", ".join(
             f"{key} {number(figures[key][0], 2)} against {number(figures[key][1], 2)}"
@@ -93,7 +98,8 @@ def _coverage(result: Document, series: list[Series]) -> Iterator[str]:
             if worse
             else f"scores about as another draw of {real} would"
         )
-        yield f"{short(name)} {'partly ' * how.startswith('lies')}{verdict}."
+        if worse or both_ways:  # the other scores can miss a difference, so they reassure no one
+            yield f"{short(name)} {'partly ' * how.startswith('lies')}{verdict}."
 
 
 def _drivers(result: Document) -> Iterator[str]:
@@ -137,9 +143,11 @@ def _findings(result: Document, series: list[Series]) -> Iterator[str]:
         order = order[np.isfinite(first.values[order])]
         word = "diverse" if first.score.direction == "diversity" else "alike"
         most, least = (f"{short(result['rows'][k])} ({first.text(k)})" for k in order[[0, -1]])
-        if len(order) > 1:
+        if len(order) > 1 and first.values[order[0]] != first.values[order[-1]]:
             yield f"By {first.title}, the most {word} is {most}, and the least {least}."
-            for free in (each for each in series[1:2] if "scale-free" in each.remark):
+            for free in (
+                each for each in series[1:2] if "scale-free" in each.remark and not first.remark
+            ):
                 if (best := int(np.nanargmax(free.values))) != order[0]:
                     yield f"Scale decides that: without it, {short(result['rows'][best])} leads."
     elif first.adjusted:

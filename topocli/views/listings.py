@@ -7,12 +7,12 @@ from topocli.lazy import np
 from topocli.results.document import Document
 from topocli.results.tables import tidy
 from topocli.views.series import Series, all_series, ranked
-from topocli.views.wording import Listing, fixed, number, short
+from topocli.views.wording import TextTable, fixed, number, short
 
 TOP = 5  # pairs of each kind that a table names
 
 
-def listings(result: Document) -> Iterator[Listing]:
+def listings(result: Document) -> Iterator[TextTable]:
     if "scores" in result and "columns" not in result:
         yield _list(result) if "rows" in result else _numbers(result)
     for key, tables in (
@@ -46,7 +46,7 @@ def _statistics(result: Document, name: str) -> dict[str, list[str]]:
     return columns
 
 
-def _numbers(result: Document) -> Listing:
+def _numbers(result: Document) -> TextTable:
     counts = [f"{entry['samples']:,}" for entry in result["inputs"] if "samples" in entry]
     title = " against ".join(entry["source"] for entry in result["inputs"])
     title += f", {' and '.join(dict.fromkeys(counts))} samples" * bool(counts)
@@ -57,10 +57,10 @@ def _numbers(result: Document) -> Listing:
         [score.name, *(columns.get(key, [""])[0] for key in keys), score.about]
         for score, columns in zip(scores, found, strict=True)
     ]
-    return Listing(title, ["score", *keys, ""], rows, (0, len(keys) + 1))
+    return TextTable(title, ["score", *keys, ""], rows, (0, len(keys) + 1))
 
 
-def _list(result: Document) -> Listing:
+def _list(result: Document) -> TextTable:
     columns = {"": result["rows"]}
     for key, heading in (("sizes", "samples"), ("distinct", "distinct")):
         if key in result:
@@ -72,13 +72,13 @@ def _list(result: Document) -> Listing:
     rows = list(zip(*columns.values(), strict=True))
     if "cause" in result:
         causes = [(*row, cause or "") for row, cause in zip(rows, result["cause"], strict=True)]
-        return Listing("", [*columns, "cause"], causes, (0, len(columns)))
+        return TextTable("", [*columns, "cause"], causes, (0, len(columns)))
     if "sizes" in result and (series := ranked(result)):
         rows = [rows[k] for k in np.argsort(-series[0].values, kind="stable")]
-    return Listing("", list(columns), rows)
+    return TextTable("", list(columns), rows)
 
 
-def _bars(result: Document) -> Iterator[Listing]:
+def _bars(result: Document) -> Iterator[TextTable]:
     by_dim = defaultdict(list)
     for dim, birth, death in zip(*tidy(result).values(), strict=True):
         by_dim[dim].append((birth, death))
@@ -86,10 +86,10 @@ def _bars(result: Document) -> Iterator[Listing]:
         [str(dim), f"{len(bars):,}", "  ".join(f"[{number(b)}, {number(d)})" for b, d in bars[:3])]
         for dim, bars in by_dim.items()
     ]
-    yield Listing(result["inputs"][0]["source"], ["dim", "bars", "longest"], rows, (0, 2))
+    yield TextTable(result["inputs"][0]["source"], ["dim", "bars", "longest"], rows, (0, 2))
 
 
-def _longest_bars(result: Document) -> Listing:
+def _longest_bars(result: Document) -> TextTable:
     bars = result.tables["barcode"]
     lengths = bars["death"] - bars["birth"]
     order = np.argsort(-lengths, kind="stable")
@@ -104,10 +104,10 @@ def _longest_bars(result: Document) -> Listing:
         for k in order[bars["closer"][order] == side][:TOP]
     ]
     headings = ["sample", "and", "close in", "bar", "share"]
-    return Listing("The pairs they disagree on most", headings, rows, (0, 1, 2))
+    return TextTable("The pairs they disagree on most", headings, rows, (0, 1, 2))
 
 
-def _groups(result: Document) -> Iterator[Listing]:
+def _groups(result: Document) -> Iterator[TextTable]:
     members = defaultdict(list)
     for row, label in zip(result["rows"], result["labels"], strict=True):
         members[label].append(row)
@@ -120,17 +120,17 @@ def _groups(result: Document) -> Iterator[Listing]:
         ]
         for label, names in members.items()
     ]
-    yield Listing(
+    yield TextTable(
         f"By {result['settings']['score']}", [result["command"], "size", "members"], rows, (0, 2)
     )
     if (scatter := result["derived"].get("scatter")) and scatter[0]:
         shares = [[str(k), f"{value / scatter[0]:.0%}"] for k, value in enumerate(scatter, 1)]
-        yield Listing("", ["k", "scatter left within the runs"], shares[-8:])
+        yield TextTable("", ["k", "scatter left within the runs"], shares[-8:])
     if keys := [key for key in ("ari", "boundary_error") if key in result]:
-        yield Listing("Against the labels", keys, [[number(result[key]) for key in keys]], ())
+        yield TextTable("Against the labels", keys, [[number(result[key]) for key in keys]], ())
 
 
-def _violations(result: Document) -> Iterator[Listing]:
+def _violations(result: Document) -> Iterator[TextTable]:
     table = tidy(result)
     kept = [key for key in table if key not in ("row", "column") or any(table[key])]
     columns = (
@@ -139,14 +139,14 @@ def _violations(result: Document) -> Iterator[Listing]:
     )
     if result["violations"]:
         texts = [k for k, key in enumerate(kept) if key not in ("value", "limit")]
-        yield Listing("", kept, list(zip(*columns, strict=True)), texts)
+        yield TextTable("", kept, list(zip(*columns, strict=True)), texts)
 
 
-def _arrays(result: Document) -> Iterator[Listing]:
+def _arrays(result: Document) -> Iterator[TextTable]:
     for entry in result["inputs"]:
         rows = [
             [array["name"], " × ".join(map(str, array["shape"])), array["dtype"], array["read_as"]]
             for array in result["arrays"]
             if array["source"] == entry["source"]
         ]
-        yield Listing(entry["source"], ["name", "shape", "dtype", "read as"], rows, range(4))
+        yield TextTable(entry["source"], ["name", "shape", "dtype", "read as"], rows, range(4))

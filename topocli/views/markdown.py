@@ -8,7 +8,7 @@ from topocli.results.tables import printable
 from topocli.views.explanations import in_brief
 from topocli.views.findings import findings
 from topocli.views.listings import listings
-from topocli.views.wording import Listing
+from topocli.views.wording import TextTable
 
 _MOST_ROWS = 20
 
@@ -22,7 +22,7 @@ def _code(text: str) -> str:
     return f"{_fence(text, 1)} {text} {_fence(text, 1)}".replace("|", "\\|") if text.strip() else ""
 
 
-def _table(listing: Listing) -> Iterator[str]:
+def _table(listing: TextTable) -> Iterator[str]:
     title, comma, name = listing.title.partition(", in ")
     yield from [f"**{title}**{comma}{_code(name)}", ""] * bool(title)
     yield f"| {' | '.join(listing.headings)} |"

@@ -18,13 +18,13 @@ from topocli.views.findings import findings
 from topocli.views.listings import listings
 from topocli.views.matrices import matrix
 from topocli.views.series import SCALE, all_series
-from topocli.views.wording import Listing
+from topocli.views.wording import TextTable
 
 _MOST_ROWS = 200
 _PLAIN_WIDTH = 160  # where there is no terminal, and no COLUMNS
 
 
-def _tables(listing: Listing, width: int) -> Iterator[Table]:
+def _tables(listing: TextTable, width: int) -> Iterator[Table]:
     """As many tables as it takes for every number to stay on its line."""
     title, headings, rows, texts = listing
     shown = [list(map(printable, row)) for row in rows[:_MOST_ROWS]]

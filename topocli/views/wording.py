@@ -8,7 +8,7 @@ from topocli.results.document import Document
 from topocli.results.tables import printable
 
 
-class Listing(NamedTuple):
+class TextTable(NamedTuple):
     """A table as plain text, for the terminal, Markdown and the page alike."""
 
     title: str

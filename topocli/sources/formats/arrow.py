@@ -17,6 +17,7 @@ from topocli.sources.stored import Listing, Selection, Stored, reading, unreadab
 
 _BATCH_VALUES = 2**19
 _SMALL_TABLE = 2**22  # values; a larger table of numeric columns is streamed
+_TOKENS = "ragged lists"  # of whole numbers or of text, which beside an array are only tokens
 _HEAD = 256  # rows that show what a column holds
 
 Batches = Callable[[Sequence[str], int], Iterator[Any]]  # given columns, and rows to a batch
@@ -67,7 +68,7 @@ def _values(column: Any, label: str, start: int = 0) -> Array:
                 f"{label} is ragged: row {row} is missing, or its length is not that of the others."
                 " Remove that sample, or pad the lists and give a --mask."
             )
-        shape += [int(lengths[0]) if len(lengths) else 0]
+        shape += [int(lengths[0]) if len(lengths) else getattr(column.type, "list_size", 0)]
         column = column.flatten()
     return np.asarray(column.to_numpy(zero_copy_only=False)).reshape(shape)
 
@@ -122,7 +123,7 @@ def _column(label: str, name: str, head: Any, n: int, batches: Batches) -> Store
     except InputError as error:
         while _holds_lists(head):
             head = _plain(head).flatten()
-        return unreadable(str(error), "" if pa.types.is_floating(head.type) else "ragged lists")
+        return unreadable(str(error), skip="" if pa.types.is_floating(head.type) else _TOKENS)
     shape = getattr(head.type, "shape", None) or values.shape[1:]  # a tensor column has its own
     if list(getattr(head.type, "permutation", None) or []) not in ([], list(range(len(shape)))):
         return unreadable(f"{label} holds tensors with permuted axes. Save them contiguous.")
@@ -144,6 +145,12 @@ def _listing(label: str, head: Any, n: int, batches: Batches, selection: Selecti
         and not stored.skip
         and (stored.fault or stored.dtype.kind in "biuf")
     ]
+    lists = [name for name in names if found[name].skip == _TOKENS and name not in told]
+    if lists and not arrays:
+        raise InputError(
+            f"{found[lists[0]].fault} If the other columns are the features, use --label-column "
+            f"{lists[0]}."
+        )
     if not arrays and scalars:
         small = n * len(scalars) <= _SMALL_TABLE
         sample = pa.Table.from_batches(batches(scalars, n)) if small and n > len(head) else head
@@ -151,10 +158,13 @@ def _listing(label: str, head: Any, n: int, batches: Batches, selection: Selecti
             name: _values(pa.chunked_array(sample[name]).combine_chunks(), label)
             for name in scalars
         }
-        table = found[""] = from_columns(label, columns, selection.label_columns)
+        labels = [name for name in scalars if name in told] or ["none"] * bool(
+            selection.label_columns
+        )
+        table = found[""] = from_columns(label, columns, labels)
         if len(sample) < n:
             found[""] = Streamed((n, table.shape[1]), table.dtype, label, batches, table.features)
-            found[""].doubt = table.doubt
+            found[""].doubt, found[""].features = table.doubt, table.features
         arrays, scalars = [""], [name for name in scalars if name not in table.features]
     elif sum(found[name].dtype.kind == "f" for name in scalars) > 8:
         for name in arrays:
@@ -192,11 +202,28 @@ def read_parquet(path: Path, selection: Selection) -> Listing:
 def read_arrow(path: Path, selection: Selection) -> Listing:
     with reading(path, pa.ArrowException):
         batches = partial(_arrow_batches, path.absolute())
-        if (head := next(filter(len, batches(None, 0)), None)) is None:
+        with pa.OSFile(str(path)) as file:
+            reader = pa.ipc.open_file(file) if file.read(6) == b"ARROW1" else None
+        kinds = [kind for kind in reader.schema.types if pa.types.is_nested(kind)] if reader else []
+        if (
+            reader
+            and kinds
+            and all(
+                pa.types.is_fixed_size_list(k) and not pa.types.is_nested(k.value_type)
+                for k in kinds
+            )
+        ):
+            head = pa.RecordBatch.from_pylist([], reader.schema)  # its types say all
+        elif (head := next(filter(len, batches(None, 0)), None)) is None:
             raise InputError(f"{path} has no rows.")
-        smallest = min(head.schema.names, key=lambda name: head[name].nbytes)
-        n = sum(map(len, batches([smallest], 0)))
+        n = _rows_of_file(path) if reader else sum(map(len, batches(head.schema.names[:1], 0)))
         return _listing(str(path), head[:_HEAD], n, batches, selection)
+
+
+def _rows_of_file(path: Path) -> int:
+    from pyarrow import dataset
+
+    return int(dataset.dataset(path, format="ipc").count_rows())  # which decodes no column
 
 
 def read_json_lines(path: Path, selection: Selection) -> Listing:

@@ -6,6 +6,7 @@ from pathlib import Path
 from typing import Any
 
 from topocli.errors import InputError
+from topocli.sources.formats.columns import LABEL_NAME
 from topocli.sources.formats.sniffing import is_blank, is_comment, split
 from topocli.sources.stored import Listing, Selection, reading
 
@@ -34,6 +35,8 @@ def find_vectors(lines: Sequence[str]) -> tuple[str, int, list[str] | None, list
                     ),
                     (k - 1, None),
                 )
+                if names and not all(names[c] for c in columns):  # a sample that lacks its vector
+                    top, names = top - 1, None
                 return separator, top + 1, names, columns
     return None
 
@@ -70,6 +73,8 @@ def read_vectors(path: Path, lines: Sequence[str], selection: Selection) -> List
     width = len(split(next(line for line in lines[first_line:] if "[" in line), separator))
     names = [name or str(k) for k, name in enumerate(header or [""] * width)]
 
+    as_text = {name: pa.string() for name in names if LABEL_NAME.fullmatch(name)}  # 007 stays 007
+
     def odd_row(row: Any) -> str:
         return "skip" if is_blank(row.text) or is_comment(row.text) else "error"
 
@@ -80,7 +85,7 @@ def read_vectors(path: Path, lines: Sequence[str], selection: Selection) -> List
             csv.ParseOptions(
                 delimiter=separator, newlines_in_values=True, invalid_row_handler=odd_row
             ),
-            csv.ConvertOptions(null_values=[""], strings_can_be_null=True),
+            csv.ConvertOptions(column_types=as_text, null_values=[""], strings_can_be_null=True),
         )
         filled = [column.is_valid().to_numpy() for column in table.columns]
         table = table if all(each.all() for each in filled) else table.filter(sum(filled) > 0)

@@ -65,7 +65,13 @@ def table(
     columns = {name: others.get(k, values[:, k]) for k, name in enumerate(names)}
     columns = {name: c for name, c in columns.items() if c.dtype.kind != "U" or c.any()}
     return Table(
-        data.shape, data.dtype, data, columns, [names[k] for k in features], named, doubt=doubt
+        data.shape,
+        data.dtype,
+        data,
+        columns,
+        named,
+        features=[names[k] for k in features],
+        doubt=doubt,
     )
 
 

@@ -21,7 +21,7 @@ def named_table(columns: Mapping[str, Any]) -> Listing:
     arrays = {name: np.asarray(values) for name, values in columns.items()}
     values = np.empty((len(next(iter(arrays.values()))), 2))
     return Listing(
-        {"": Table(values.shape, values.dtype, values, arrays, list(arrays), named=True)}
+        {"": Table(values.shape, values.dtype, values, arrays, True, features=list(arrays))}
     )
 
 
