@@ -99,19 +99,17 @@ def curation():
         "lorem ipsum dolor",
         "Buy cheap watches!!!",
     ]
-    texts = (
-        TEXTS[:1000]
-        + TEXTS[:100]
-        + [text.replace(".", " .") + ".." for text in TEXTS[100:105]]
-        + junk
-    )
+    texts = TEXTS[:1000] + TEXTS[:100] + [text + ".." for text in TEXTS[100:105]] + junk
     rows = embedded(texts)
-    rows[-3:] *= 4  # as after a failed normalization
+    rows[200:210] *= 4  # as after a failed normalization
     found = topocli.pldiv(rows, ids=texts, per_sample=True)
     rank = found.tables["per_sample"]["sample"].tolist().index
     near = sum(any(name.endswith("...") for name in pair["samples"]) for pair in found.closest)
-    print(f"\n{len(texts) - found.distinct} copies; {found.drivers}; ranks {list(map(rank, junk))}")
+    print(f"\n{len(texts) - found.distinct} copies and {found.rounded} more but for rounding")
+    print(f"{len(set(found.drivers['samples']) & set(texts[200:210]))} of 10: {found.drivers}")
     print(f"pldiv {found.scores['pldiv']:.0f}; {near} of the 5 closest pairs are planted")
+    print(f"the junk texts rank {sorted(map(rank, junk))}")
+    rows[200:210] /= 4
 
     starts = [ids[:2] for ids in tokenizer(TEXTS[2000:]).input_ids]
     written = AutoModelForCausalLM.from_pretrained(MODELS["distilgpt2"]).generate(

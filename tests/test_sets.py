@@ -113,3 +113,9 @@ def test_a_set_is_called_alike_only_on_evidence(cli):
     assert "another draw" in cli("mtd real.npy same.npy --format table").out
     assert "lies outside" in cli("mtd real.npy far.npy --format table").out
     assert "another draw" not in cli("mtd real.npy far.npy -s mtd,density --format table").out
+
+
+def test_copies_but_for_rounding_are_counted_apart():
+    x = cloud("gaussian", 100)
+    found = topocli.pldiv(np.vstack([x, x[:30], x[30:50] + 1e-7, x[99] + 0.01]))
+    assert (found.distinct, found.rounded, found.closest[0]["samples"]) == (121, 20, ["99", "150"])

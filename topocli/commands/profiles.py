@@ -17,6 +17,7 @@ _MOST_SETS = 50  # whose closest pairs a result lists
 def explained(profiles: Sequence[Profile], names: Sequence[Array]) -> dict[str, list[Any]]:
     """Keys of the result, by set. `names` are those of the rows that each set used."""
     found: dict[str, list[Any]] = {"distinct": [each.distinct for each in profiles]}
+    found["rounded"] = [each.copies - (each.tree.n - each.distinct) for each in profiles]
     found["drivers"] = [
         {
             "samples": list(map(str, own[each.drivers])),

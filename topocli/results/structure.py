@@ -91,9 +91,9 @@ class Head(Axes, total=False):
 
 
 _BY_CELL: dict[str, Any] = {
-    "sizes": Count, "labels": Count, "distinct": Count, "drivers": Drivers | None,
-    "closest": list[Close], "cause": str | None, "worst": list[Moved] | None,
-    "pairs": list[Parted] | None, "groups": list[Labelled] | None,
+    "sizes": Count, "labels": Count, "distinct": Count, "rounded": Count,
+    "drivers": Drivers | None, "closest": list[Close], "cause": str | None,
+    "worst": list[Moved] | None, "pairs": list[Parted] | None, "groups": list[Labelled] | None,
 }  # fmt: skip
 
 

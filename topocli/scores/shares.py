@@ -18,12 +18,14 @@ if TYPE_CHECKING:
     from topocli.core.tree import Tree
 
 _CLOSEST = 5
-_STANDS_OUT, _MUCH = 8, 0.2  # a row's share over the mean one, and that of all such rows
+_ROUNDING = 1e-4  # of a long edge: one input in two batches gives rows this close
+_STANDS_OUT, _MUCH = 8, 0.1  # a row's share over the mean one, and that of all such rows
 
 
 class Profile(NamedTuple):
     tree: Tree
     shares: Floats
+    copies: int  # the edges that are 0 but for rounding
     drivers: Ints  # the few rows that hold much of the score, if there are such
     without: float  # the score of the other rows
 
@@ -41,7 +43,7 @@ class Profile(NamedTuple):
 
     def closest(self) -> list[tuple[Ints, float]]:
         """The nearest pairs that are no copies."""
-        span = slice(self.tree.n - self.distinct, self.tree.n - self.distinct + _CLOSEST)
+        span = slice(self.copies, self.copies + _CLOSEST)
         ends = np.column_stack(core.arrays.unpack(self.tree.pairs[span]))
         return list(zip(ends, self.tree.weights[span].tolist(), strict=True))
 
@@ -56,19 +58,23 @@ def profile(
 ) -> Profile:
     tree, n = member[Barcode(rescale, 0, None).tree].scaled(factor(member, rescale)), member.n
     areas = np.square(np.minimum(tree.weights, max_edge or math.inf)) / 4
-    shares = tree.charged(areas)
+    shares, positive = tree.charged(areas), tree.weights[tree.weights > 0]
+    long = positive[len(positive) * 19 // 20] if len(positive) else 0.0
+    copies = int(tree.weights.searchsorted(long * _ROUNDING ** (1 + member.space.angular), "right"))
     # Copies share nothing, so the mean is over the distinct rows.
-    drivers = np.flatnonzero(shares * np.count_nonzero(areas) > _STANDS_OUT * areas.sum())
+    drivers = np.flatnonzero(shares * (n - 1 - copies) > _STANDS_OUT * areas.sum())
     few = len(drivers) <= max(n // 50, 12) and not max_dim
     if not few or shares[drivers].sum() <= _MUCH * areas.sum():
-        return Profile(tree, shares, drivers[:0], math.nan)
+        return Profile(tree, shares, copies, drivers[:0], math.nan)
     apart = ~np.isin(core.arrays.unpack(tree.pairs), drivers).any(0)
     without = float(areas[apart].sum())
     if apart.sum() < n - len(drivers) - 1:  # the rest hung together through them
         rest = member.take(np.delete(np.arange(n), drivers))
         rest.found |= {SCALE: member[SCALE]} if rescale else {}
         without = pldiv(rest, rescale=rescale, max_dim=0, max_edge=max_edge)
-    return Profile(tree, shares, drivers[np.argsort(-shares[drivers], kind="stable")], without)
+    return Profile(
+        tree, shares, copies, drivers[np.argsort(-shares[drivers], kind="stable")], without
+    )
 
 
 @quantity(kind="set", needs=lambda rescale: scale_needs(rescale))

@@ -8,7 +8,7 @@ from topocli.views.series import Series, ranked
 from topocli.views.wording import axis_titles, fixed, number, short, source_titles
 
 _UNRELATED = 0.05  # on the adjusted scale
-_GAP = 0.1  # from chance, at which a set is said to differ
+_GAP = 0.03  # from chance, at which a set is said to differ
 _MOST = 6  # lines of a kind
 
 
@@ -77,7 +77,7 @@ def _coverage(result: Document, series: list[Series]) -> Iterator[str]:
     names = result.get("rows") or [source_titles(result)[1]]
     known = {each.score.name: each for each in series if each.chance is not None}
     rows = [entry.get("samples", 1) for entry in result["inputs"]] or [1]
-    gap = max(_GAP, 2 / max(min(rows), 1) ** 0.5)  # two small draws differ by more
+    gap = max(_GAP, 1.7 / max(min(rows), 1) ** 0.5)  # two small draws differ by more
     both_ways = "precision" in known and bool(known.keys() & {"recall", "coverage"})
     for k, name in enumerate(names[:_MOST] if known else ()):
         figures = {key: (each.values.flat[k], each.chance.flat[k]) for key, each in known.items()}  # type: ignore[union-attr]
@@ -103,19 +103,20 @@ def _coverage(result: Document, series: list[Series]) -> Iterator[str]:
 
 
 def _drivers(result: Document) -> Iterator[str]:
-    if "drivers" not in result or "distinct" not in result:
+    if not result.keys() >= {"distinct", "rounded", "drivers"}:
         return
     sizes = result.get("sizes") or [entry.get("samples", 0) for entry in result["inputs"][:1]]
     lines = []
-    for (name, _), size, distinct, few in zip(
+    for (name, _), size, distinct, rounded, few in zip(
         result.cells(),
         sizes,
-        *(result.in_cells(result[key]) for key in ("distinct", "drivers")),
+        *(result.in_cells(result[key]) for key in ("distinct", "rounded", "drivers")),
         strict=False,
     ):
         of = f" of {short(name)}" if name else ""
-        if distinct < size:
-            lines.append(f"{size - distinct:,} of the {size:,} rows{of} are copies of others.")
+        if copies := size - distinct + rounded:
+            nearly = f", {rounded:,} of them but for rounding" * bool(rounded)
+            lines.append(f"{copies:,} of the {size:,} rows{of} are copies of others{nearly}.")
         if few:
             count, names = (
                 len(few["samples"]),
