@@ -79,6 +79,12 @@ def test_dimension_two_goes_through_ripser(monkeypatch, in_child):
     assert len(bars_of(result, 2)) > 0
 
 
+@pytest.mark.parametrize("kind", CLOUDS)
+@pytest.mark.parametrize("n", [2, 4, 18])
+def test_higher_dimensions_on_hostile_clouds(kind, n):
+    assert_matches_cone(cloud(kind, n, 4), cloud(kind, n, 3, 1), "euclidean", 3)
+
+
 @pytest.mark.parametrize("options", [{}, {"lite": True}, {"max_dim": 2}])
 def test_bars_point_to_the_pairs_that_give_their_ends(options):
     x, y = cloud("gaussian", 60, 3), cloud("gaussian", 60, 2, 1)

@@ -1,6 +1,6 @@
-"""Ripser, for dimensions above 1.
+"""GUDHI's edge collapse and Ripser, for dimensions above 1.
 
-It holds the GIL and cannot be interrupted, so all but small jobs run in a child process, as
+They cannot be interrupted, so all but small jobs run in a child process, as
 `python -m topocli.core.higher MAX_DIM RADIUS` with the matrix on standard input.
 """
 
@@ -11,7 +11,6 @@ import signal
 import subprocess
 import sys
 import time
-import warnings
 from tempfile import TemporaryFile
 
 import numpy as np
@@ -54,11 +53,11 @@ def higher_diagrams(matrix: Singles, max_dim: int, radius: float) -> list[Floats
 
 
 def _ripser(matrix: Singles, max_dim: int, radius: float) -> list[Floats]:
-    from ripser import ripser
+    from gudhi.sklearn.rips_persistence import RipsPersistence
 
-    with warnings.catch_warnings(action="ignore"):
-        found = ripser(matrix, maxdim=max_dim, thresh=radius, distance_matrix=True)
-    return [diagram.reshape(-1, 2) for diagram in found["dgms"][2:]]
+    dimensions = list(range(2, max_dim + 1))
+    engine = RipsPersistence(dimensions, radius, "full distance matrix", homology_coeff_field=2)
+    return [np.asarray(bars, float).reshape(-1, 2) for bars in engine.fit_transform([matrix])[0]]
 
 
 if __name__ == "__main__":
