@@ -146,9 +146,9 @@ def autoencoder():
     digits = load_digits()
     order = np.random.default_rng(0).permutation(len(digits.data))
     train, test = torch.tensor(digits.data[order] / 16, dtype=torch.float32).split(1297)
-    figure = Figure(figsize=(11, 3.6), layout="constrained")
+    figure = Figure(figsize=(8.4, 3.9), layout="constrained")
     header("Loss", "Held-out `srtd`", "`mutual_knn`", "Squared error")
-    for axes, weight in zip(figure.subplots(1, 3), (0, 0.0001, 0.003), strict=True):
+    for axes, weight in zip(figure.subplots(1, 2), (0, 0.003), strict=True):
         found = []
         for seed in range(4, -1, -1):
             torch.manual_seed(seed)
@@ -157,7 +157,7 @@ def autoencoder():
                 for a, b in ((64, 2), (2, 64))
             )
             optimizer = torch.optim.Adam([*encoder.parameters(), *decoder.parameters()], 3e-3)
-            for _ in range(2000):
+            for _ in range(800):
                 x = train[torch.randperm(len(train))[:128]]
                 loss = (decoder(z := encoder(x)) - x).square().mean()
                 optimizer.zero_grad()
