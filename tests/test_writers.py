@@ -346,3 +346,11 @@ def test_nothing_else_stands_in_for_a_table_that_cannot_be_read(refused, cli, xy
     twice.assign(vector=x.tolist()).to_csv("a.csv", index=False)
     refused("cka a.parquet b.parquet", "ids", "differ")
     assert cli("cka a.parquet a.csv").code == 0
+
+
+@pytest.mark.parametrize("first, cause", [('"0.5"', "numbers as text"), ("NaN", "NaN")])
+def test_unreadable_vectors_are_named_and_the_other_columns_not_scored(here, first, cause):
+    lines = (f'{{"weight": {k / 7}, "height": {k * k / 3}, "v": [{first}]}}' for k in range(9))
+    Path("x.jsonl").write_text("\n".join(lines))
+    with pytest.raises(topocli.InputError, match=cause):
+        topocli.pldiv("x.jsonl")

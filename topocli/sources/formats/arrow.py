@@ -130,6 +130,15 @@ def _column(label: str, name: str, head: Any, n: int, batches: Batches) -> Store
     return Streamed((n, *shape), values.dtype, label, batches, [name])
 
 
+def _quoted_numbers(column: Any) -> bool:
+    while _holds_lists(column):
+        column = _plain(column).flatten()
+    try:
+        return len(column.cast(pa.float64())) > 0
+    except pa.ArrowException:
+        return False
+
+
 def _listing(label: str, head: Any, n: int, batches: Batches, selection: Selection) -> Listing:
     """The columns of number lists, or without any, the numeric columns as one array."""
     names = head.schema.names
@@ -145,6 +154,9 @@ def _listing(label: str, head: Any, n: int, batches: Batches, selection: Selecti
         and not stored.skip
         and (stored.fault or stored.dtype.kind in "biuf")
     ]
+    for name in set(names) - {*scalars, *told} if not arrays else ():
+        if found[name].dtype == object and _quoted_numbers(head[name]):
+            raise InputError(f"{label}::{name} holds numbers as text. Save them without quotes.")
     lists = [name for name in names if found[name].skip == _TOKENS and name not in told]
     if lists and not arrays:
         raise InputError(
@@ -230,5 +242,11 @@ def read_json_lines(path: Path, selection: Selection) -> Listing:
     from pyarrow import json
 
     with reading(path, pa.ArrowException):
-        table = json.read_json(path, json.ReadOptions(block_size=2**24))
+        try:
+            table = json.read_json(path, json.ReadOptions(block_size=2**24))
+        except pa.ArrowInvalid as error:
+            raise InputError(
+                f"{path} is cut short or is not JSON Lines ({error}). Each line must be one object "
+                "with the same types as the others, and with no NaN or Infinity."
+            ) from None
         return read_table(str(path), table, selection)
