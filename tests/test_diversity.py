@@ -116,7 +116,7 @@ def test_groups_sizes_and_equalizing():
     result = topocli.pldiv(x, groups=labels)
     assert (result.rows, result.sizes) == (["g1", "g2", "g10"], [10, 20, 30])
     assert result.scores["pldiv"] == [pldiv(x[labels == name]) for name in result.rows]
-    assert "--sample min" in result.notes[0]
+    assert "rank them by equal_size" in result.notes[0]
     equal = topocli.pldiv(x, groups=labels, sample="min")
     assert (equal.sizes, equal.notes) == ([10, 10, 10], [])
 

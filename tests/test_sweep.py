@@ -286,8 +286,11 @@ class TestDask:
 
     def test_models_copies_and_sets(self, here, cluster):
         x, y = cloud("gaussian", 60), cloud("gaussian", 60, seed=1)
+        models = [x, y], [y, x**2]
+        assert_same_scores(
+            topocli.compare(*models, scheduler=cluster.scheduler_address), topocli.compare(*models)
+        )
         for call, data in (
-            (topocli.compare, ([x, y], [y, x**2])),
             (topocli.drift, (x, y)),
             (topocli.mtd, (x, y)),
             (topocli.pldiv, (x, y[:40])),
