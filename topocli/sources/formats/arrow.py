@@ -134,7 +134,7 @@ def _quoted_numbers(column: Any) -> bool:
     while _holds_lists(column):
         column = _plain(column).flatten()
     try:
-        return len(column.cast(pa.float64())) > 0
+        return pa.types.is_string(column.type) and len(column.cast(pa.float64())) > 0
     except pa.ArrowException:
         return False
 
@@ -155,7 +155,7 @@ def _listing(label: str, head: Any, n: int, batches: Batches, selection: Selecti
         and (stored.fault or stored.dtype.kind in "biuf")
     ]
     for name in set(names) - {*scalars, *told} if not arrays else ():
-        if found[name].dtype == object and _quoted_numbers(head[name]):
+        if _quoted_numbers(head[name]):
             raise InputError(f"{label}::{name} holds numbers as text. Save them without quotes.")
     lists = [name for name in names if found[name].skip == _TOKENS and name not in told]
     if lists and not arrays:
