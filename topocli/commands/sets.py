@@ -92,16 +92,16 @@ def pldiv(options: Options, *sets: Any) -> Document:
     def count(source: Source, sets: Sequence[Rows]) -> int:
         return sum(rows.n for rows in sets if rows.geometry.layer is source.layers[0])
 
+    named = set_names if several else None
     result = document(
         "pldiv",
         [described(s.label, count(s, members), count(s, trials[0])) for s in sources],
         settings=settings(options, names, metrics_of(options, sources, members)),
         derived=derived,
-        rows=set_names if several else None,
+        rows=named,
         sizes=sizes if several else None,
         **laid_out(parts, cells[:, 0] if several else 0),
     )
-    named = set_names if several else None
     if "profile" in extras:
         profiles, used = (
             found[0].others["profile"],

@@ -77,7 +77,7 @@ def profile(
     )
 
 
-@quantity(kind="set", needs=lambda rescale: scale_needs(rescale))
+@quantity(kind="set", needs=scale_needs)
 def mean_square(member: Representation, *, rescale: bool) -> float:
     """Of the distances, over the pairs i < j."""
     space, n = member.space, member.n

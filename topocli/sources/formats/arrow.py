@@ -57,6 +57,13 @@ def _holds_lists(column: Any) -> bool:
     return hasattr(_plain(column), "value_lengths")
 
 
+def _leaves(column: Any) -> Any:
+    """What the innermost lists hold."""
+    while _holds_lists(column):
+        column = _plain(column).flatten()
+    return column
+
+
 def _values(column: Any, label: str, start: int = 0) -> Array:
     """A column as an array with an axis for each level of lists. Missing numbers are NaN."""
     shape = [len(column)]
@@ -121,9 +128,8 @@ def _column(label: str, name: str, head: Any, n: int, batches: Batches) -> Store
     try:
         values = _values(head, label)
     except InputError as error:
-        while _holds_lists(head):
-            head = _plain(head).flatten()
-        return unreadable(str(error), skip="" if pa.types.is_floating(head.type) else _TOKENS)
+        floating = pa.types.is_floating(_leaves(head).type)
+        return unreadable(str(error), skip="" if floating else _TOKENS)
     shape = getattr(head.type, "shape", None) or values.shape[1:]  # a tensor column has its own
     if list(getattr(head.type, "permutation", None) or []) not in ([], list(range(len(shape)))):
         return unreadable(f"{label} holds tensors with permuted axes. Save them contiguous.")
@@ -131,8 +137,6 @@ def _column(label: str, name: str, head: Any, n: int, batches: Batches) -> Store
 
 
 def _quoted_numbers(column: Any) -> bool:
-    while _holds_lists(column):
-        column = _plain(column).flatten()
     try:
         return pa.types.is_string(column.type) and len(column.cast(pa.float64())) > 0
     except pa.ArrowException:
@@ -154,8 +158,8 @@ def _listing(label: str, head: Any, n: int, batches: Batches, selection: Selecti
         and not stored.skip
         and (stored.fault or stored.dtype.kind in "biuf")
     ]
-    for name in set(names) - {*scalars, *told} if not arrays else ():
-        if _quoted_numbers(head[name]):
+    for name in names:
+        if not arrays and name not in (*scalars, *told) and _quoted_numbers(_leaves(head[name])):
             raise InputError(f"{label}::{name} holds numbers as text. Save them without quotes.")
     lists = [name for name in names if found[name].skip == _TOKENS and name not in told]
     if lists and not arrays:
