@@ -6,7 +6,7 @@ import reference
 from clouds import CLOUDS, MATRICES, cloud, matrix
 
 import topocli
-from topocli.core import higher, homology
+from topocli.core import filtration, higher, homology
 
 
 def bars_of(result, dim):
@@ -138,6 +138,19 @@ def test_max_edge_ends_every_bar_but_one():
 def test_edges_in_many_chunks(monkeypatch, kind):
     monkeypatch.setattr(homology, "_CHUNK", 3)
     assert_matches_cone(cloud(kind, 36, 3), cloud(kind, 36, 2, 1), "euclidean")
+
+
+@pytest.mark.parametrize("kind", MATRICES)
+@pytest.mark.parametrize("sampled", [1, 500])
+def test_edges_in_many_bands(monkeypatch, kind, sampled):
+    """With one sampled pair, a band outgrows its room."""
+    monkeypatch.setattr(filtration, "_ALL_AT_ONCE", 0)
+    monkeypatch.setattr(filtration, "_SAMPLED_PAIRS", sampled)
+    d = matrix(kind, 70)
+    assert_matches_cone(d, matrix("ties and zeros", 70, 1), "precomputed")
+    result = topocli.barcode(d, metric="precomputed")
+    for dim, bars in enumerate(reference.rips(d)):
+        reference.assert_same_bars(bars_of(result, dim), bars)
 
 
 def test_a_child_that_starts_slowly_gets_the_whole_matrix(monkeypatch):

@@ -105,6 +105,7 @@ class Cloud(Space):
         self.constant = spread**2 <= _PARALLEL / self.width if self.angular else spread == 0
         self._centre = np.clip(total / self.n, least, most)
         self.gap_unit = power_of_two(spread)  # of the frame's rows
+        self.unit = self.gap_unit**2 / 2 if self.angular else self.gap_unit
         if not self.angular:
             self.weights = np.full(self.n, 1 / self.gap_unit)
 
@@ -213,9 +214,9 @@ class Cloud(Space):
         floor += _PARALLEL / self.gap_unit**2 if self.angular else 0
         error = 2 * (rounding + floor)
         if self.angular:
-            slack = Slack(self.gap_unit**2 / 2, ROUNDING, nothing, ROUNDING * error)
+            slack = Slack(self.unit, ROUNDING, nothing, ROUNDING * error)
         else:
-            slack = Slack(self.gap_unit, ROUNDING, error, nothing)
+            slack = Slack(self.unit, ROUNDING, error, nothing)
         terms = (-floor, np.sqrt(2 * rounding)) if fine else (norms - rounding - floor, nothing)
         reduced, doubt = np.array(terms, np.float32)
         return Frame(fine, rows, norms, reduced, doubt, slack, anchors)
@@ -278,7 +279,7 @@ class Cloud(Space):
     def cross_bounds(self, rows: Ints, columns: Ints) -> Floats:
         out = np.empty((len(rows), len(columns)), np.float32)
         self.lower((rows, columns), self._compute((rows, columns), out), out)
-        return np.multiply(out, self.slack.unit, dtype=np.float64)
+        return np.multiply(out, self.unit, dtype=np.float64)
 
     def _squared_gaps(self, pairs: Pairs) -> Floats:
         """|y_i − y_j|², in the square of `gap_unit`."""
@@ -301,11 +302,9 @@ class Cloud(Space):
         return out
 
     def _to_distances(self, squared: Floats) -> Floats:
-        if self.angular:
-            squared *= self.gap_unit**2 / 2
-        else:
+        if not self.angular:
             np.sqrt(squared, out=squared)
-            squared *= self.gap_unit
+        squared *= self.unit
         return squared
 
     def lengths(self, pairs: Pairs) -> Floats:

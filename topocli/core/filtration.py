@@ -1,12 +1,17 @@
 """Weights on the pairs of samples, and their sorted edges for the homology engine."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from itertools import pairwise
 from typing import NamedTuple
 
 import numpy as np
 
-from topocli.core.arrays import Floats, Ints, Pairs, Singles
-from topocli.core.jit import kernel
+from topocli import runtime
+from topocli.core.arrays import Array, Floats, Ints, Pairs, Singles, spans
+from topocli.core.jit import kernel, trailing_zeros
+
+_ALL_AT_ONCE = 2**22  # edges; more are listed a third at a time
+_SAMPLED_PAIRS = 4096
 
 
 class Filtration(NamedTuple):
@@ -46,28 +51,61 @@ class Filtration(NamedTuple):
         some_rows = self.matrix(slice(None, None, len(self.a) // 128 + 1))
         return np.argsort(some_rows.sum(0), kind="stable")
 
-    def edges(self, radius: np.float32, vertex: Ints) -> Ints:
-        """The sorted events of the edges up to `radius`, given each sample's vertex."""
-        n = len(vertex)
-        out = np.empty(n * (n - 1) // 2 + 1, np.int64)
-        count = _edges(*self[:5], radius, vertex, np.empty(n, np.float32), out)
-        out[:count].sort()
-        return out[:count]
+    def edges(self, radius: np.float32, vertex: Ints) -> Iterator[Ints]:
+        """The sorted events of the edges up to `radius`, in bands, given each sample's vertex."""
+        n, threads = len(vertex), min(runtime.current().threads, 4)
+        count = threads * (1 if n * n / 2 <= _ALL_AT_ONCE else 3)
+        # Whole events divide the bands, so that ties cannot pile up in one.
+        j, i = np.sort(np.random.default_rng(0).integers(n, size=(2, _SAMPLED_PAIRS)), axis=0)
+        some = _instant(self.matrix((i, j))) | vertex[i] << 16 | vertex[j]
+        end = int(_instant(np.array(radius))) + 2**32
+        cuts = np.sort(np.minimum(some, end))[np.arange(1, count) * len(some) // count]
+
+        def band(ends: tuple[int, int]) -> Ints:
+            room, found = int(0.6 * n * n / count), -1
+            while found < 0:
+                out, room = np.empty(room + n, np.int64), 2 * room + n
+                words, times = np.zeros(n // 8 + 1, np.int64), np.empty(n, np.float32)
+                found = _edges(*self[:5], *ends, vertex, times, words, out)
+            out[:found].sort()
+            return out[:found]
+
+        ends = list(pairwise([0, *cuts.tolist(), end]))
+        for span in spans(count, threads):
+            bands = runtime.parallel_map(band, ends[span], n * n * 4e-9)
+            while bands:
+                yield bands.pop(0)
+
+
+def _instant(times: Singles) -> Ints:
+    events: Ints = np.abs(times).view(np.int32).astype(np.int64) << 32  # −0 would sort first
+    return events
 
 
 @kernel
 def _edges(
-    a: Singles, s: np.float32, b: Singles, t: np.float32, is_max: bool, radius: np.float32,
-    vertex: Ints, times: Singles, out: Ints,
+    a: Singles, s: np.float32, b: Singles, t: np.float32, is_max: bool, start: int, stop: int,
+    vertex: Ints, times: Singles, words: Array, out: Ints,
 ) -> int:  # fmt: skip
-    bits = times.view(np.int32)
-    count = 0
+    """List the events from `start` to before `stop`. Return their count, or −1 if out of room."""
+    bits, flags, count = times.view(np.int32), words.view(np.uint8), 0
+    first, last = np.int32(start >> 32), np.int32(stop >> 32)
     for i in range(len(vertex)):
+        if count + i > len(out):
+            return -1
         row_a, row_b = a[i], b[i]
         for j in range(i):
             x, y = row_a[j] * s, row_b[j] * t
-            times[j] = abs(x if (x > y) == is_max else y)  # abs: −0 would sort first
+            times[j] = abs(x if (x > y) == is_max else y)
         for j in range(i):
-            out[count] = np.int64(bits[j]) << 32 | vertex[i] << 16 | vertex[j]
-            count += times[j] <= radius
+            flags[j] = (bits[j] >= first) & (bits[j] <= last)
+        for w in range(0, i, 64):
+            word = 0
+            for k in range(min(8, len(words) - (w >> 3))):  # a bit for each flag
+                word |= (words[(w >> 3) + k] * 0x0102040810204080 >> 56 & 0xFF) << 8 * k
+            while word:
+                j = w + trailing_zeros(word)
+                word &= word - 1
+                event = out[count] = np.int64(bits[j]) << 32 | vertex[i] << 16 | vertex[j]
+                count += (start <= event) & (event < stop)
     return count

@@ -4,11 +4,13 @@ docs/exact-srtd.md gives the method and why it is exact. An *event* is one integ
 in the high half, then two 16-bit vertices.
 """
 
-from collections.abc import Callable
+from collections.abc import Iterable
+from itertools import chain
 from typing import NamedTuple
 
 import numpy as np
 
+from topocli import runtime
 from topocli.core import classes as sums
 from topocli.core.arrays import Array, Ints, Pairs, pack, spans
 from topocli.core.classes import FULL, Classes, Pool
@@ -20,7 +22,7 @@ NEVER = 2**63 - 1
 _EDGE, _RELATION, _CLASSES, _LIVE = range(4)  # the counters
 _BIRTH, _ABSOLUTE_DEATH, _RELATIVE_DEATH = range(3)  # the rows of `bars`
 _PARENT, _SIZE, _LINK = range(3)  # the rows of `forest`
-_CHUNK = 2**17  # edges between reports of progress
+_CHUNK = 2**20  # edges between reports of progress
 _LARGEST_POOL = 2**30 - 1
 _FEW = 6  # vertices, below which asking each for a settled neighbour beats sweeping rows
 
@@ -38,24 +40,21 @@ def event_pairs(events: Ints, sample: Ints) -> Pairs:
     return pack(sample[events >> 16 & 0xFFFF], sample[events & 0xFFFF])
 
 
-def essential_edges(n: int, edges: Ints) -> Ints:
+def essential_edges(n: int, bands: Iterable[Ints]) -> Ints:
     """The sorted edges that close no triangle when they enter: the relative neighbourhood graph."""
-    present = np.zeros((n, -(-n // 64)), np.int64)
-    blocks = (edges[span] for span in spans(len(edges), 32 * _CHUNK))
-    return np.concatenate(
-        [edges[:0], *(block[: _keep_essential(block, present)] for block in blocks)]
-    )
+    present, kept = np.zeros((n, -(-n // 64)), np.int64), [np.empty(0, np.int64)]
+    for edges in bands:
+        for span in spans(len(edges), _CHUNK):
+            kept.append(edges[span][: _keep_essential(edges[span], present)].copy())
+        del edges  # before the next are listed
+        runtime.stop_if_cancelled()
+    return np.concatenate(kept)
 
 
 def persistent_h1(
-    n: int,
-    edges: Ints,
-    relations: Ints,
-    memory: float,
-    advance: Callable[[float], None],
-    contracted: int = 0,
+    n: int, bands: Iterable[Ints], relations: Ints, memory: float, contracted: int = 0
 ) -> Lifetimes:
-    """Reduce the sorted `edges` of u, and the sorted essential edges of v as `relations`.
+    """Reduce the sorted edges of u, in `bands`, and the sorted essential edges of v as `relations`.
 
     `memory` bounds the bytes of the stored values, which cannot be known beforehand. The first
     `contracted` vertices are one simplex from the start, whose edges are not listed.
@@ -73,36 +72,50 @@ def persistent_h1(
     pool = _new_pool(256 * n)
     classes: Array = np.zeros((2, sums.ROWS, 4 * n), np.int32)
     bars: Array = np.empty((3, 4 * n), np.int64)
-    counters = np.zeros(4, np.int64)
+    counters, stale = np.zeros(4, np.int64), 0  # edges since the flags were refreshed
     lune = np.empty((2, words), np.int64)
 
-    while (start := int(counters[_EDGE])) <= len(edges):
-        stop = min(start + _CHUNK, len(edges) + 1)
-        _reduce(
-            edges, relations, stop, present, nonzero, degree, values, forest, pool,
-            classes[0], classes[1], bars, counters, lune[0], lune[1],
-        )  # fmt: skip
-        advance(int(counters[_EDGE]) - start)
-        if counters[_CLASSES] + 1 == bars.shape[1]:
-            classes, bars = (
-                np.concatenate([old, np.zeros_like(old)], -1) for old in (classes, bars)
-            )
-        elif counters[_EDGE] < stop:
-            target = _new_pool(len(pool))
-            _collect(pool, target, nonzero, values, classes)
-            used = int(target[sums.TOP])
-            # Collecting visits every non-zero edge, so leave room in proportion.
-            size = 3 * used + max(int(degree.sum()) // 2, n * words, bars.shape[1], len(pool) // 2)
-            size = int(min(size, _LARGEST_POOL, (memory - 2 * (classes.nbytes + bars.nbytes)) / 8))
-            if size < 1.25 * used + bars.shape[1]:
-                raise LimitError(
-                    f"the exact barcode of these {n:,} samples has outgrown the memory budget. "
-                    "Use --sample, --lite or a larger --max-memory."
-                )
-            pool = _new_pool(size)
-            pool[:used] = target[:used]
-            del target
+    with runtime.stage("Homology", (n * (n - 1) - contracted * (contracted - 1)) / 2) as advance:
+        for edges in chain(bands, [np.array([NEVER])]):
+            counters[_EDGE] = 0
+            while (start := int(counters[_EDGE])) < len(edges):
+                flagged = int(degree.sum()) // 2
+                stop = min(start + min(flagged + 8 * n, _CHUNK), len(edges))
+                _reduce(
+                    edges, relations, stop, present, nonzero, degree, values, forest, pool,
+                    classes[0], classes[1], bars, counters, lune[0], lune[1],
+                )  # fmt: skip
+                advance(int(counters[_EDGE]) - start)
+                if counters[_CLASSES] + 1 == bars.shape[1]:
+                    classes, bars = (
+                        np.concatenate([old, np.zeros_like(old)], -1) for old in (classes, bars)
+                    )
+                elif counters[_EDGE] < stop:
+                    pool = _collected(pool, nonzero, values, classes, memory - 2 * bars.nbytes)
+                elif (stale := stale + stop - start) >= flagged:
+                    _refresh(nonzero, degree, values, pool, classes[0])
+                    stale = 0
+            del edges  # before the next are listed
     return Lifetimes(*bars[:, : counters[_CLASSES]])
+
+
+def _collected(pool: Pool, nonzero: Array, values: Pool, classes: Array, memory: float) -> Pool:
+    """A new pool with the records still in use, and room for more."""
+    target = _new_pool(len(pool))
+    _collect(pool, target, nonzero, values, classes)
+    used, terms = int(target[sums.TOP]), classes.shape[-1]
+    # Collecting visits every non-zero edge, so leave room in proportion.
+    flagged = int(np.bitwise_count(nonzero.view(np.uint64)).sum()) // 2
+    size = 3 * used + max(flagged, nonzero.size, terms, len(pool) // 2)
+    size = int(min(size, _LARGEST_POOL, (memory - 2 * classes.nbytes) / 8))
+    if size < 1.25 * used + terms:
+        raise LimitError(
+            f"the exact barcode of these {len(nonzero):,} samples has outgrown the memory budget. "
+            "Use --sample, --lite or a larger --max-memory."
+        )
+    pool = _new_pool(size)
+    pool[:used] = target[:used]
+    return pool
 
 
 def _new_pool(size: int) -> Pool:
@@ -220,7 +233,7 @@ def _reduce(
     words = len(settled)
     for index in range(counters[_EDGE], stop):
         counters[_EDGE] = index
-        event = edges[index] if index < len(edges) else NEVER
+        event = edges[index]
         while counters[_RELATION] < len(relations):
             relation = relations[counters[_RELATION]]
             if relation >> 32 >= event >> 32:
@@ -313,6 +326,19 @@ def _reduce(
             values[_slot(i, j)] = value
             _flag(nonzero, degree, i, j, 1)
     counters[_EDGE] = stop
+
+
+@kernel
+def _refresh(nonzero: Array, degree: Array, values: Pool, pool: Pool, absolute: Classes) -> None:
+    """Clear the flags of the edges whose classes have died, which spares most lunes a search."""
+    for i in range(len(nonzero)):
+        for w in range((i >> 6) + 1 if degree[i] else 0):
+            word = nonzero[i, w]
+            while word:
+                j = 64 * w + trailing_zeros(word)
+                word &= word - 1
+                if j < i and _value(nonzero, degree, values, pool, absolute, i, j) == FULL:
+                    return
 
 
 @kernel

@@ -103,12 +103,12 @@ class Matrix(Space):
         self.values = values
         self.n = values.shape[0]
         self.census = census(values) if found is None else found
+        self.unit = power_of_two(self.census.largest)
         self.constant = self.census.zeros == self.n * (self.n - 1) // 2
 
     @cached_property
     def slack(self) -> Slack:
-        unit = power_of_two(self.census.largest)
-        return Slack(unit, ROUNDING, np.zeros(self.n), np.full(self.n, 1e-37))
+        return Slack(self.unit, ROUNDING, np.zeros(self.n), np.full(self.n, 1e-37))
 
     def lengths(self, pairs: Pairs) -> Floats:
         i, j = unpack(pairs)
@@ -127,7 +127,7 @@ class Matrix(Space):
 
         entries = np.ascontiguousarray(raw).view()
         entries.flags.writeable = False
-        rounded_down[raw.itemsize](entries, 1 / self.slack.unit, out)
+        rounded_down[raw.itemsize](entries, 1 / self.unit, out)
 
     def cross_bounds(self, rows: Ints, columns: Ints) -> Floats:
         few, many = sorted((rows, columns), key=len)

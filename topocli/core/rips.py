@@ -2,24 +2,16 @@
 
 import numpy as np
 
-from topocli import runtime
 from topocli.core.arrays import Floats, Ints, Pairs, Singles, all_pairs, unpack
 from topocli.core.bars import Bars
 from topocli.core.filtration import Filtration
 from topocli.core.higher import higher_diagrams
 from topocli.core.homology import NEVER, essential_edges, event_pairs, persistent_h1
-from topocli.core.tree import Tree
 
 
-def _lasting(n: int, edges: Ints, relations: Ints | None, memory: float) -> tuple[Ints, Ints]:
-    """The birth and death events of H1's bars: relative to v's edges, or with None, absolute."""
-    with runtime.stage("Homology", len(edges) + 1) as advance:
-        found = persistent_h1(
-            n, edges, edges[:0] if relations is None else relations, memory, advance
-        )
-    deaths = found.absolute_death if relations is None else found.relative_death
-    lasting = deaths >> 32 > found.birth >> 32
-    return found.birth[lasting], deaths[lasting]
+def _lasting(births: Ints, deaths: Ints) -> tuple[Ints, Ints]:
+    lasting = deaths >> 32 > births >> 32
+    return births[lasting], deaths[lasting]
 
 
 def cross_barcode(u: Filtration, v: Filtration, max_dim: int, memory: float) -> Bars:
@@ -27,12 +19,9 @@ def cross_barcode(u: Filtration, v: Filtration, max_dim: int, memory: float) -> 
     sample, radius = u.central_first(), v.enclosing_radius()
     n, vertex = len(sample), sample.argsort()
 
-    def edges_of(w: Filtration) -> Ints:
-        edges = w.edges(radius, vertex)
-        return essential_edges(n, edges) if w is v else edges
-
-    relations, edges = runtime.parallel_map(edges_of, (v, u), n * n * 1e-8)
-    births, deaths = _lasting(n, edges, relations, memory)
+    relations = essential_edges(n, v.edges(radius, vertex))
+    found = persistent_h1(n, u.edges(radius, vertex), relations, memory)
+    births, deaths = _lasting(found.birth, found.relative_death)
     born_at, dies_at = event_pairs(births, sample), event_pairs(deaths, sample)
     # A class dies by a triangle of u or by an edge of v, as the event's time tells.
     times = (deaths >> 32).astype(np.int32).view(np.float32)
@@ -43,20 +32,21 @@ def cross_barcode(u: Filtration, v: Filtration, max_dim: int, memory: float) -> 
     return Bars.join(parts)
 
 
-def component_bars(tree: Tree, max_edge: float) -> Bars:
-    """Dimension 0 of a Rips barcode that ends at `max_edge`."""
-    merges = np.append(np.minimum(tree.weights, max_edge), np.inf)
+def component_bars(merges: Floats, max_edge: float) -> Bars:
+    """Dimension 0 of a Rips barcode that ends at `max_edge`, from a spanning tree's weights."""
+    merges = np.append(np.minimum(merges, max_edge), np.inf)
     return Bars.of(0, np.zeros(len(merges)), merges)
 
 
-def cycle_bars(
-    w: Filtration, unit: float, max_dim: int, max_edge: float, memory: float
-) -> list[Bars]:
-    """Its dimensions from 1 on. The matrix of `w` is in multiples of `unit`."""
-    sample = w.central_first()
+def barcode(w: Filtration, unit: float, max_dim: int, max_edge: float, memory: float) -> Bars:
+    """The Rips barcode to a dimension of 1 or more. The matrix of `w` is in `unit`s."""
+    sample, n = w.central_first(), len(w.a)
     # A little past the end, since the exact weights decide what lies before it.
     radius = min(w.enclosing_radius(), np.float32(min(max_edge / unit * (1 + 1e-6), 3e38)))
-    births, deaths = _lasting(len(sample), w.edges(radius, sample.argsort()), None, memory)
+    found = persistent_h1(n, w.edges(radius, sample.argsort()), sample[:0], memory)
+    merges, joins = np.full(n - 1, max_edge), found.birth[found.birth == found.absolute_death]
+    merges[: len(joins)] = w.exact(event_pairs(joins, sample))
+    births, deaths = _lasting(found.birth, found.absolute_death)
     death = np.full(len(births), max_edge)
     death[deaths != NEVER] = w.exact(event_pairs(deaths[deaths != NEVER], sample))
     ends = [(w.exact(event_pairs(births, sample)), death)]
@@ -65,10 +55,8 @@ def cycle_bars(
             (bars.birth, bars.death)
             for bars in _higher_bars(w.matrix(), [w], max_dim, float(radius))
         ]
-    return [
-        Bars.of(dim, birth, np.minimum(death, max_edge))
-        for dim, (birth, death) in enumerate(ends, 1)
-    ]
+    cycles = (Bars.of(k, b, np.minimum(d, max_edge)) for k, (b, d) in enumerate(ends, 1))
+    return Bars.join([component_bars(merges, max_edge), *cycles])
 
 
 def _cone(u: Singles, v: Singles) -> Singles:

@@ -86,6 +86,7 @@ class Space(Graph):
     """n samples and the distances between them."""
 
     angular = False  # the distances are 1 − cosine
+    unit: float  # a power of two that keeps its distances within float32's range
 
     @abstractmethod
     def cross_bounds(self, rows: Ints, columns: Ints) -> Floats:

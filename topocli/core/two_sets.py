@@ -61,7 +61,7 @@ def overlap(space: Space, first: int, radii: Floats, pruned: Pruned | None) -> O
 
 def contracted_barcode(space: Space, contracted: slice, free: slice, memory: float) -> Bars:
     """H1 of the Rips filtration in which all distances within the `contracted` rows are 0."""
-    count, unit = contracted.stop - contracted.start, space.slack.unit
+    count, unit = contracted.stop - contracted.start, space.unit
     matrix = np.empty((free.stop - free.start, space.n), np.float32)
 
     def fill(tile: tuple[slice, slice]) -> None:
@@ -88,8 +88,7 @@ def contracted_barcode(space: Space, contracted: slice, free: slice, memory: flo
     edges = edges[: _edges(matrix, free.start, sample.argsort(), radius, edges)]
     matrix = matrix[:0].copy()  # its memory goes before the sort
     edges.sort()
-    with runtime.stage("Homology", len(edges) + 1) as advance:
-        births, deaths, _ = persistent_h1(space.n, edges, edges[:0], memory, advance, count)
+    births, deaths, _ = persistent_h1(space.n, [edges], edges[:0], memory, count)
     lasting = deaths >> 32 > births >> 32
     born_at, dies_at = (event_pairs(events[lasting], sample) for events in (births, deaths))
     return Bars.of(1, space.lengths(born_at), space.lengths(dies_at), born_at, dies_at)

@@ -59,7 +59,7 @@ class Centre(Summary[Representation, "Floats"]):
         pivot = some[np.median(space.cross_bounds(some, some), axis=1).argmin()]
         distances = space.lengths(core.arrays.pack(np.arange(member.n), pivot))
         distances[pivot] = 0
-        return np.square(distances / space.slack.unit)
+        return np.square(distances / space.unit)
 
 
 @dataclass(frozen=True)
@@ -72,9 +72,7 @@ class AboutCentre(Kernel):
         else:
             rows, columns = centre[tile[0], None], centre[tile[1]]
             # The two large terms first, whose difference is exact.
-            np.subtract(
-                np.maximum(rows, columns), space.squares(tile, space.slack.unit, 0), out=out
-            )
+            np.subtract(np.maximum(rows, columns), space.squares(tile, space.unit, 0), out=out)
             out += np.minimum(rows, columns)
 
 

@@ -38,7 +38,7 @@ class Distances(Kernel):
     def fill(self, member: Representation, tile: Tile, out: Array) -> None:
         block = member.space.distances(tile)
         np.subtract(member[Typical()], block, out=block)
-        np.multiply(block, 1 / member.space.slack.unit, out=out, casting="same_kind")
+        np.multiply(block, 1 / member.space.unit, out=out, casting="same_kind")
 
 
 def _root(pair: Pair, which: int) -> float:

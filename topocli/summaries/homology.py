@@ -24,13 +24,13 @@ SIMPLEX_LIMIT = 3e9  # that Ripser would have to visit
 
 @dataclass(frozen=True)
 class Dense(Summary[Representation, "Singles"]):
-    """The whole matrix, in multiples of its slack's unit."""
+    """The whole matrix, in multiples of its space's unit."""
 
     def cost(self, size: Size) -> Cost:
         return Cost(4 * size.n**2, passes=2, precise=True)
 
     def finish(self, member: Representation, collector: None) -> Singles:
-        return member.space.dense(np.float32, member.space.slack.unit)
+        return member.space.dense(np.float32, member.space.unit)
 
     def reordered(self, matrix: Singles, order: Ints) -> Singles:
         shuffled = np.empty_like(matrix)
@@ -41,7 +41,7 @@ class Dense(Summary[Representation, "Singles"]):
 
 def _unit(member: Representation, rescale: bool) -> float:
     """The size of 1 in its dense matrix, after rescaling."""
-    return 0.0 if member.space.constant else member.space.slack.unit * factor(member, rescale)
+    return 0.0 if member.space.constant else member.space.unit * factor(member, rescale)
 
 
 def _filtration(member: Representation, rescale: bool, unit: float) -> Filtration:
@@ -53,7 +53,7 @@ def _filtration(member: Representation, rescale: bool, unit: float) -> Filtratio
 
 def engine_cost(n: int, max_dim: int, cone: bool, remedy: str) -> Cost:
     """One run of the engine, and of Ripser for the dimensions above 1."""
-    working, seconds = (14 if cone else 10) * n * n + 2048 * n, n * n * (4e-8 + n * 8e-12)
+    working, seconds = 4.5 * n * n + min(4 * n * n, 2**25) + 2048 * n, n * n * (4e-8 + n * 8e-12)
     if max_dim < 2:
         return Cost(
             0, 0, working, seconds, most_rows=ENGINE_LIMIT, job="an exact barcode", remedy=remedy
@@ -80,7 +80,7 @@ class Barcode(Summary[Representation, "Bars"]):
     max_edge: float | None
 
     def needs(self) -> Sequence[Summary[Any, Any]]:
-        return [self.tree, *scale_needs(self.rescale), *[Dense()] * (self.max_dim > 0)]
+        return [Dense() if self.max_dim else self.tree, *scale_needs(self.rescale)]
 
     @property
     def tree(self) -> SpanningTree:
@@ -93,13 +93,12 @@ class Barcode(Summary[Representation, "Bars"]):
 
     def finish(self, member: Representation, collector: None) -> Bars:
         end = self.max_edge or math.inf
-        tree = member[self.tree].scaled(factor(member, self.rescale))
-        parts = [core.rips.component_bars(tree, end)]
-        if self.max_dim > 0:
-            unit = _unit(member, self.rescale) or 1.0
-            weights = _filtration(member, self.rescale, unit)
-            parts += core.rips.cycle_bars(weights, unit, self.max_dim, end, member.memory)
-        return core.bars.Bars.join(parts)
+        if self.max_dim == 0:
+            merges = member[self.tree].weights * factor(member, self.rescale)
+            return core.rips.component_bars(merges, end)
+        unit = _unit(member, self.rescale) or 1.0
+        weights = _filtration(member, self.rescale, unit)
+        return core.rips.barcode(weights, unit, self.max_dim, end, member.memory)
 
 
 @dataclass(frozen=True)

@@ -79,7 +79,7 @@ class Linear(Kernel):
     def fill(self, member: Representation, tile: Tile, out: Array) -> None:
         space = member.space
         if not isinstance(space, core.cloud.Cloud):
-            np.multiply(space.squares(tile, space.slack.unit, 0), -0.5, out=out)
+            np.multiply(space.squares(tile, space.unit, 0), -0.5, out=out)
         elif out.itemsize == 8 or (space.frame.fine and not space.kept):
             out[...] = space.products(tile)
         else:
