@@ -6,7 +6,7 @@ import reference
 from clouds import CLOUDS, MATRICES, cloud, matrix
 
 import topocli
-from topocli.core import filtration, higher, homology
+from topocli.core import collapse, filtration, higher, homology
 
 
 def bars_of(result, dim):
@@ -153,14 +153,25 @@ def test_edges_in_many_bands(monkeypatch, kind, sampled):
         reference.assert_same_bars(bars_of(result, dim), bars)
 
 
+@pytest.mark.parametrize("kind", MATRICES)
+@pytest.mark.parametrize("n", [1, 2, 9, 40])
+def test_collapsing_edges_keeps_every_barcode(kind, n):
+    d = matrix(kind, n).astype("f4")
+    sparse = collapse.collapsed(d, d.max())
+    assert (sparse >= d).all() and (n < 40 or np.isinf(sparse).any())
+    for found, wanted in zip(reference.rips(sparse, 2), reference.rips(d, 2), strict=True):
+        reference.assert_same_bars(found, wanted)
+
+
 def test_a_child_that_starts_slowly_gets_the_whole_matrix(monkeypatch):
     monkeypatch.setattr(higher, "_INSTANT", 0)
     d = matrix("non-metric", 200).astype("f4")  # more than a pipe holds
-    (found,) = higher.higher_diagrams(d, 2, 0.12)
-    assert np.array_equal(found, higher._ripser(d, 2, 0.12)[0])
+    d[d > 0.12] = np.inf
+    (found,) = higher.higher_diagrams(d, 2)
+    assert np.array_equal(found, higher._ripser(d, 2)[0])
 
 
 def test_a_child_that_fails_is_no_size_limit(monkeypatch):
     monkeypatch.setattr(higher, "_INSTANT", 0)
     with pytest.raises(RuntimeError, match="reshape"):
-        higher.higher_diagrams(np.ones((5, 2), "f4"), 2, 1.0)
+        higher.higher_diagrams(np.ones((5, 2), "f4"), 2)

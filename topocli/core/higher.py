@@ -1,7 +1,7 @@
-"""GUDHI's edge collapse and Ripser, for dimensions above 1.
+"""GUDHI's Ripser, for dimensions above 1.
 
-They cannot be interrupted, so all but small jobs run in a child process, as
-`python -m topocli.core.higher MAX_DIM RADIUS` with the matrix on standard input.
+It cannot be interrupted, so all but small jobs run in a child process, as
+`python -m topocli.core.higher MAX_DIM` with the matrix on standard input.
 """
 
 import atexit
@@ -19,15 +19,16 @@ from topocli import runtime
 from topocli.core.arrays import Floats, Singles
 from topocli.errors import LimitError
 
-_INSTANT = 5e6  # simplices
+_INSTANT = 1e10  # cofaces, which take about two seconds
 
 
-def higher_diagrams(matrix: Singles, max_dim: int, radius: float) -> list[Floats]:
-    """The (birth, death) rows of each dimension from 2 to `max_dim`."""
+def higher_diagrams(matrix: Singles, max_dim: int) -> list[Floats]:
+    """The (birth, death) rows of each dimension from 2 to `max_dim`. Missing edges weigh ∞."""
     max_dim = min(max_dim, max(len(matrix) - 2, 2))  # there are no larger simplices
-    if max(math.comb(len(matrix), k) for k in range(max_dim + 3)) <= _INSTANT:
-        return _ripser(matrix, max_dim, radius)
-    command = [sys.executable, "-P", "-m", __name__, str(max_dim), repr(radius)]
+    degrees = np.count_nonzero(matrix < np.inf, axis=1).tolist()
+    if sum(d * math.comb(d, min(max_dim, d // 2)) for d in degrees) <= _INSTANT:
+        return _ripser(matrix, max_dim)
+    command = [sys.executable, "-P", "-m", __name__, str(max_dim)]
     with TemporaryFile() as request, TemporaryFile() as answer, TemporaryFile() as complaint:
         matrix.tofile(request)
         request.seek(0)
@@ -52,17 +53,22 @@ def higher_diagrams(matrix: Singles, max_dim: int, radius: float) -> list[Floats
     raise RuntimeError(f"Ripser failed with code {child.returncode}:\n{cause}")
 
 
-def _ripser(matrix: Singles, max_dim: int, radius: float) -> list[Floats]:
+def _ripser(matrix: Singles, max_dim: int) -> list[Floats]:
     from gudhi.sklearn.rips_persistence import RipsPersistence
+    from scipy.sparse import coo_matrix
 
-    dimensions = list(range(2, max_dim + 1))
-    engine = RipsPersistence(dimensions, radius, "full distance matrix", homology_coeff_field=2)
-    return [np.asarray(bars, float).reshape(-1, 2) for bars in engine.fit_transform([matrix])[0]]
+    ends = np.nonzero(np.tril(matrix < np.inf, -1))
+    engine = RipsPersistence(
+        list(range(2, max_dim + 1)), input_type="distance coo_matrix", num_collapses=0,
+        homology_coeff_field=2,
+    )  # fmt: skip
+    (found,) = engine.fit_transform([coo_matrix((matrix[ends], ends), matrix.shape)])
+    return [np.asarray(bars, float).reshape(-1, 2) for bars in found]
 
 
 if __name__ == "__main__":
     entries = np.frombuffer(sys.stdin.buffer.read(), np.float32)
     square = entries.reshape(math.isqrt(len(entries)), -1)
     archive = io.BytesIO()
-    np.savez(archive, *_ripser(square, int(sys.argv[1]), float(sys.argv[2])))
+    np.savez(archive, *_ripser(square, int(sys.argv[1])))
     sys.stdout.buffer.write(archive.getvalue())

@@ -4,6 +4,7 @@ import numpy as np
 
 from topocli.core.arrays import Floats, Ints, Pairs, Singles, all_pairs, unpack
 from topocli.core.bars import Bars
+from topocli.core.collapse import collapsed
 from topocli.core.filtration import Filtration
 from topocli.core.higher import higher_diagrams
 from topocli.core.homology import NEVER, essential_edges, event_pairs, persistent_h1
@@ -88,7 +89,7 @@ def _higher_bars(
         return exact, at
 
     parts = []
-    for dim, diagram in enumerate(higher_diagrams(matrix, max_dim, radius), 2):
+    for dim, diagram in enumerate(higher_diagrams(collapsed(matrix, radius), max_dim), 2):
         (birth, born_at), (death, dies_at) = trace(diagram[:, 0]), trace(diagram[:, 1])
         parts.append(Bars.of(dim, birth, death, born_at, dies_at))
     return parts

@@ -19,7 +19,7 @@ if TYPE_CHECKING:
     from topocli.core.filtration import Filtration
 
 ENGINE_LIMIT = 2**16  # rows
-SIMPLEX_LIMIT = 3e9  # that Ripser would have to visit
+SIMPLEX_LIMIT = 7e11  # before edges are collapsed
 
 
 @dataclass(frozen=True)
@@ -59,13 +59,14 @@ def engine_cost(n: int, max_dim: int, cone: bool, remedy: str) -> Cost:
             0, 0, working, seconds, most_rows=ENGINE_LIMIT, job="an exact barcode", remedy=remedy
         )
 
-    def simplices(rows: int) -> float:
+    def simplices(rows: int, size: int) -> float:
         vertices = 2 * rows + 1 if cone else rows
-        return float(min(math.comb(vertices, min(max_dim + 2, vertices // 2)), 10**30))
+        return float(min(math.comb(vertices, min(size, vertices // 2)), 10**30))
 
-    most = next(k for k in range(1, ENGINE_LIMIT) if simplices(k + 1) > SIMPLEX_LIMIT)
+    most = next(k for k in range(1, ENGINE_LIMIT) if simplices(k + 1, max_dim + 2) > SIMPLEX_LIMIT)
+    working += 2**26 + 120 * simplices(n, 2) + 8 * simplices(n, 3) * (max_dim > 2)
     return Cost(
-        0, 0, working + 160 * simplices(n) / n, seconds + simplices(n) * 3e-8, most_rows=most,
+        0, 0, working, seconds + simplices(n, max_dim + 2) * 1e-10, most_rows=most,
         job=f"--max-dim {max_dim}", remedy=", --max-dim 1" + remedy * cone,
     )  # fmt: skip
 
