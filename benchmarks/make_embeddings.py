@@ -1,4 +1,4 @@
-"""Save large real inputs: DistilBERT's token states, and MiniLM's sentence embeddings."""
+"""Save large real inputs: token states of DistilBERT and MiniLM, and MiniLM's sentences."""
 
 import ast
 import random
@@ -36,9 +36,8 @@ def many_sentences(count):
 
 
 @torch.inference_mode()
-def token_states(count, depths):
-    model = AutoModel.from_pretrained(MODELS["distilbert"])
-    tokenizer, texts = AutoTokenizer.from_pretrained(MODELS["distilbert"]), sentences(7500)
+def token_states(name, texts, count, depths):
+    model, tokenizer = (auto.from_pretrained(MODELS[name]) for auto in (AutoModel, AutoTokenizer))
     texts.sort(key=len)
     found = []
     for start in range(0, len(texts), 64):
@@ -50,8 +49,14 @@ def token_states(count, depths):
     return [layer[rows] for layer in layers]
 
 
+def million():
+    np.save(DATA / "million", *token_states("minilm", many_sentences(70_000), 1_000_000, [6]))
+
+
 def main():
-    for name, rows in zip(("tokens_3", "tokens"), token_states(100_000, (3, 6)), strict=True):
+    million()
+    layers = token_states("distilbert", sentences(7500), 100_000, (3, 6))
+    for name, rows in zip(("tokens_3", "tokens"), layers, strict=True):
         np.save(DATA / name, rows)
     with tempfile.TemporaryDirectory() as folder:
         topocli.extract(MODELS["minilm"], many_sentences(50_000), f"{folder}/x.h5", batch_size=128)

@@ -9,6 +9,7 @@ from test_trees import edges, member
 import topocli
 from topocli import runtime
 from topocli.core import nearest, pruning
+from topocli.core.cloud import Cloud
 from topocli.scores.neighbours import Neighbours
 from topocli.summaries import trees
 from topocli.summaries.survey import survey, survey_part
@@ -72,9 +73,14 @@ def test_what_they_cannot_take(refused, cli, xy):
 
 
 @pytest.mark.parametrize("metric", ["euclidean", "cosine"])
-@pytest.mark.parametrize("kind", CLOUDS)
+@pytest.mark.parametrize("kind", [*CLOUDS, "sink"])
 def test_pruning_changes_no_tree_neighbour_or_ball(monkeypatch, kind, metric):
-    x = (cloud(kind, 330, 6).astype(float) @ cloud("gaussian", 6, 100)).astype("f4")
+    x = cloud(kind.replace("sink", "gaussian"), 330, 6).astype(float)
+    if kind == "sink":  # as separator tokens gather, too few to make the whole frame fine
+        x[::11] = 3 + 1e-4 * x[::11]
+    x = (x @ cloud("gaussian", 6, 100)).astype("f4")
+    plain = Cloud(x, metric)
+    assert kind != "sink" or (not plain.frame.fine and plain.sharpened().frame.anchors)
     d, balls = (
         reference.distances(x, metric),
         {"score": "precision,recall,density,coverage", "metric": metric},
@@ -93,4 +99,4 @@ def test_pruning_changes_no_tree_neighbour_or_ball(monkeypatch, kind, metric):
         assert edges(found[trees.SpanningTree()]) == [edge[1:] for edge in reference.tree(d)]
         assert np.array_equal(found[Neighbours(4)].rows, reference.nearest(d, 4))
     assert topocli.mtd(x[:200], x[200:], **balls).scores == plain
-    assert any(finished) or kind not in ("gaussian", "float32", "clusters")
+    assert any(finished) or kind not in ("gaussian", "float32", "clusters", "sink")

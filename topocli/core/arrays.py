@@ -43,9 +43,9 @@ def tile_side(n: int) -> int:
     return n if count == 1 else -(-n // (16 * count)) * 16
 
 
-def tiles(n: int) -> list[Tile]:
+def tiles(n: int, side: int = 0) -> list[Tile]:
     """Cover the upper triangle of an n × n matrix, with the diagonal tiles first."""
-    blocks = list(spans(n, tile_side(n)))
+    blocks = list(spans(n, side or tile_side(n)))
     return [
         (blocks[k], block) for gap in range(len(blocks)) for k, block in enumerate(blocks[gap:])
     ]

@@ -34,6 +34,7 @@ if TYPE_CHECKING:
 _CACHED_VALUES = 2**16  # a float64 block of this size stays in the L2 cache
 _PARALLEL = 1e-28  # unit vectors this close, squared, differ by rounding alone
 _PROBE_ROWS = 256
+_BLURRED = 0.01  # of the pairs; measuring more would cost more than a fine frame
 
 Block = tuple[slice | Ints, slice | Ints]  # some rows against others
 
@@ -142,10 +143,10 @@ class Cloud(Space):
         frame = self._frame or self.frame
         return self.centred(span) if frame.fine or frame.rows is None else frame.rows_at(span)
 
-    def _too_tight(self) -> bool:
-        """Whether float32 would leave many neighbours of a row impossible to tell apart."""
+    def _blurred(self) -> float:
+        """The share of pairs that float32 cannot tell from a row's nearest."""
         if self.n <= _PROBE_ROWS:
-            return False
+            return 0.0
         count = max(32, min(_PROBE_ROWS, self.n // 12))
         rows = self.centred(np.random.default_rng(0).choice(self.n, count, replace=False))
         norms = np.vecdot(rows, rows)
@@ -154,7 +155,7 @@ class Cloud(Space):
         marks = np.vecdot(rows, np.arange(1.0, self.width + 1))
         squared[(marks == marks[:, None]) & (norms == norms[:, None])] = 1e300  # copies are at 0
         close = squared - squared.min(1, keepdims=True) < gram_error(self.width, np.float32) * both
-        return bool(np.count_nonzero(close) - count > 0.01 * count**2)
+        return float(np.count_nonzero(close) - count) / count**2
 
     def _anchor_points(self) -> Floats | None:
         """The centre and a point of each tight cluster, if those leave float32 enough."""
@@ -182,8 +183,16 @@ class Cloud(Space):
             self._frame = self._frame or self._make_frame([])
             return self._frame
 
-    def _make_frame(self, spare: list[Singles]) -> Frame:
-        fine, rows, anchors = self._too_tight(), None, None
+    def sharpened(self) -> Cloud:
+        """With a fine frame even for a few blurred pairs, as a pass over the short ones needs."""
+        if self.frame.fine or self._blurred() <= _BLURRED / 20:
+            return self
+        other = copy.copy(self)
+        other._frame = self._make_frame([], fine=True)
+        return other if other._frame.anchors else self
+
+    def _make_frame(self, spare: list[Singles], fine: bool = False) -> Frame:
+        fine, rows, anchors = fine or self._blurred() > _BLURRED, None, None
         points = self._anchor_points() if fine else None
         if fine:  # only then is Numba needed
             from topocli.core.anchors import Anchors, squares_to

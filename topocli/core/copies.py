@@ -5,13 +5,13 @@ from functools import cached_property
 import numpy as np
 
 from topocli.core import ties
-from topocli.core.arrays import LOW_HALF, Array, Floats, Ints, Pairs, Singles, Tile, pack
+from topocli.core.arrays import LOW_HALF, Ints, Pairs, pack
 from topocli.core.jit import kernel
-from topocli.core.space import Graph, Slack, Space
+from topocli.core.space import Derived, Space
 from topocli.core.tree import Tree, spanning_tree
 
 
-class Distinct(Graph):
+class Distinct(Derived):
     """One vertex for all the copies of a row. An edge stands for the first of its pairs."""
 
     def __init__(self, space: Space, first: Ints) -> None:
@@ -19,24 +19,7 @@ class Distinct(Graph):
         self._places = ties.places(space.n)
         self._samples = np.lexsort((self._places, first))
         self._starts = np.flatnonzero(np.diff(first[self._samples], prepend=-1, append=-1))
-        self.space = space.take(first[self._samples[self._starts[:-1]]])
-        self.n, self.width, self.constant = self.space.n, space.width, space.constant
-
-    @property
-    def slack(self) -> Slack:
-        return self.space.slack
-
-    def lengths(self, pairs: Pairs) -> Floats:
-        return self.space.lengths(pairs)
-
-    def raw(self, tile: Tile, out: Singles) -> Array:
-        return self.space.raw(tile, out)
-
-    def lower(self, tile: Tile, raw: Array, out: Singles) -> None:
-        self.space.lower(tile, raw, out)
-
-    def for_tree(self, tile: Tile, bounds: Singles) -> Singles:
-        return self.space.for_tree(tile, bounds)
+        super().__init__(space.take(first[self._samples[self._starts[:-1]]]))
 
     @cached_property
     def places(self) -> Ints:

@@ -8,7 +8,8 @@ import numpy as np
 
 from topocli import runtime
 from topocli.core.arrays import Array, Floats, Ints, Pairs, Singles, spans
-from topocli.core.jit import kernel, trailing_zeros
+from topocli.core.flags import flagged, room_for
+from topocli.core.jit import kernel
 
 _ALL_AT_ONCE = 2**22  # edges; more are listed a third at a time
 _SAMPLED_PAIRS = 4096
@@ -65,8 +66,7 @@ class Filtration(NamedTuple):
             room, found = int(0.6 * n * n / count), -1
             while found < 0:
                 out, room = np.empty(room + n, np.int64), 2 * room + n
-                words, times = np.zeros(n // 8 + 1, np.int64), np.empty(n, np.float32)
-                found = _edges(*self[:5], *ends, vertex, times, words, out)
+                found = _edges(*self[:5], *ends, vertex, np.empty(n, np.float32), *room_for(n), out)
             out[:found].sort()
             return out[:found]
 
@@ -85,10 +85,10 @@ def _instant(times: Singles) -> Ints:
 @kernel
 def _edges(
     a: Singles, s: np.float32, b: Singles, t: np.float32, is_max: bool, start: int, stop: int,
-    vertex: Ints, times: Singles, words: Array, out: Ints,
+    vertex: Ints, times: Singles, flags: Array, listed: Array, out: Ints,
 ) -> int:  # fmt: skip
     """List the events from `start` to before `stop`. Return their count, or −1 if out of room."""
-    bits, flags, count = times.view(np.int32), words.view(np.uint8), 0
+    bits, count = times.view(np.int32), 0
     first, last = np.int32(start >> 32), np.int32(stop >> 32)
     for i in range(len(vertex)):
         if count + i > len(out):
@@ -99,13 +99,7 @@ def _edges(
             times[j] = abs(x if (x > y) == is_max else y)
         for j in range(i):
             flags[j] = (bits[j] >= first) & (bits[j] <= last)
-        for w in range(0, i, 64):
-            word = 0
-            for k in range(min(8, len(words) - (w >> 3))):  # a bit for each flag
-                word |= (words[(w >> 3) + k] * 0x0102040810204080 >> 56 & 0xFF) << 8 * k
-            while word:
-                j = w + trailing_zeros(word)
-                word &= word - 1
-                event = out[count] = np.int64(bits[j]) << 32 | vertex[i] << 16 | vertex[j]
-                count += (start <= event) & (event < stop)
+        for j in listed[: flagged(flags, 0, i, listed)]:
+            event = out[count] = np.int64(bits[j]) << 32 | vertex[i] << 16 | vertex[j]
+            count += (start <= event) & (event < stop)
     return count

@@ -17,10 +17,11 @@ from functools import lru_cache
 import numpy as np
 
 from topocli.core.arrays import Floats, Ints, Pairs, Singles, Tile, pack
+from topocli.core.flags import room_for
 from topocli.core.sieve import UNJOINED, scan
 from topocli.core.space import Graph
 from topocli.core.ties import TIE, edge_order
-from topocli.core.tree import Dendrogram, Limits, Tree, bottlenecks, kruskal, spanning_tree
+from topocli.core.tree import Dendrogram, Tree, bottlenecks, kruskal, spanning_tree
 
 
 @lru_cache(maxsize=4)
@@ -40,6 +41,7 @@ class Forest:
         self._pairs: Pairs = np.empty(0, np.int64)
         self._limits: Floats = np.empty((0, 4))  # lower and upper in a, lower and upper in b
         self._fresh: list[tuple[Pairs, Floats]] = []
+        self._waiting, self._patience = 0, 2 * n  # how many those are, and may be
         self._dendrogram, self._heights, self._join_keys = _no_forest(n)
         self._merges = self._dendrogram, self._heights  # together, for other threads to read
 
@@ -68,32 +70,34 @@ class Forest:
                 self._loose, *spaces[0].slack, *spaces[-1].slack, self._factors,
                 *self._dendrogram, self._heights, self._join_keys, spaces[0].places,
                 np.empty(self.n), np.empty((3, height + width), np.float32),
-                np.zeros(width // 8 + 1, np.int64), pairs, limits,
+                *room_for(width), pairs, limits,
             )  # fmt: skip
             order = order[done:]
             self._clustered |= len(order) > 0
-            self._fresh.append((pairs[:count].copy(), limits[:count].copy()))
-            waiting = sum(len(pairs) for pairs, _ in self._fresh)
-            if count + width > room or (waiting > 2 * self.n and width < self.n):
+            if count:
+                self._fresh.append((pairs[:count].copy(), limits[:count].copy()))
+                self._waiting += count
+            if count + width > room or (self._waiting > self._patience and width < self.n):
                 self._prune(spaces[0])
                 if len(self._pairs) > (1 if self._loose else 8) * self.n:
                     self._thin(spaces)
 
-    def limits(self, tile: Tile, unit: float) -> Limits:
+    def limits(self, tile: Tile, unit: float) -> list[Floats]:
         """The heights at which the rows merge with one of them, in the densest part."""
-        dendrogram, heights = merges = self._merges
+        dendrogram, heights = self._merges
+        self._patience = self.n // 3  # since stale heights now cost dot products
         vertices = np.r_[tile]
         anchor = dendrogram.position[vertices].argmin()
         pairs = pack(np.delete(vertices, anchor), vertices[anchor])
         reach = np.insert(heights[bottlenecks(dendrogram, pairs)], anchor, 0)
-        return Limits(*np.split(reach, [tile[0].stop - tile[0].start]), merges)  # type: ignore[call-arg,arg-type]
+        return np.split(reach, [tile[0].stop - tile[0].start])
 
     def _gather(self) -> None:
         if self._fresh:
             pairs, limits = zip(*self._fresh, strict=True)
             self._pairs = np.concatenate([self._pairs, *pairs])
             self._limits = np.concatenate([self._limits, *limits])
-            self._fresh = []
+            self._fresh, self._waiting = [], 0
 
     def _prune(self, graph: Graph) -> None:
         self._gather()

@@ -10,11 +10,11 @@ from typing import NamedTuple
 import numpy as np
 
 from topocli.core.arrays import LOW_HALF, Array, Floats, Ints, Singles, Tile, pack, spans
-from topocli.core.jit import helper, kernel, subroutine, trailing_zeros
+from topocli.core.flags import flagged, room_for
+from topocli.core.jit import helper, kernel, subroutine
 from topocli.core.sieve import upper_bound
 from topocli.core.space import Graph
 from topocli.core.ties import TIE
-from topocli.core.tree import Limits
 
 _SPILL = 2**17  # candidates that are measured together
 
@@ -52,17 +52,15 @@ class Shelves:
         while row < len(bounds):
             row, count = _scan(
                 bounds, tile[0].start, tile[1].start, row, *space.slack[1:], self._k, self._limit,
-                self._count, self._who, self._bounds, np.zeros(bounds.shape[1] // 8 + 1, np.int64),
-                spilled, limits,
+                self._count, self._who, self._bounds, *room_for(bounds.shape[1]), spilled, limits,
             )  # fmt: skip
             if count:
                 self._settle(
                     space, spilled[:count] >> 32, spilled[:count] & LOW_HALF, limits[:, :count]
                 )
 
-    def limits(self, tile: Tile, unit: float) -> Limits:
-        rows, columns = (np.multiply(self._limit[span], unit, dtype=np.float64) for span in tile)
-        return Limits(rows, columns)
+    def limits(self, tile: Tile, unit: float) -> list[Floats]:
+        return [np.multiply(self._limit[span], unit, dtype=np.float64) for span in tile]
 
     def _settle(self, space: Graph, i: Ints, j: Ints, limits: Array) -> None:
         lower, upper = np.multiply(limits, space.slack.unit, dtype=np.float64)
@@ -120,11 +118,11 @@ def _cut_all(k: int, limit: Singles, count: Array, who: Array, bounds: Singles) 
 def _scan(
     tile: Singles, row0: int, column0: int, start: int, factor: float, squared: Floats,
     linear: Floats, k: int, limit: Singles, count: Array, who: Array, bounds: Singles,
-    words: Array, spilled: Ints, limits: Singles,
+    flags: Array, listed: Array, spilled: Ints, limits: Singles,
 ) -> tuple[int, int]:  # fmt: skip
     """Shelve a tile's entries. Return the next row, and how many candidates spilled."""
     (height, width), room = tile.shape, who.shape[1]
-    flags, theirs, total = words.view(np.uint8), limit[column0 : column0 + width], 0
+    theirs, total = limit[column0 : column0 + width], 0
     both = row0 != column0  # a tile on the diagonal holds each pair twice
     for r in range(start, height):
         if total >= _SPILL:
@@ -132,32 +130,28 @@ def _scan(
         row, own = tile[r], limit[row0 + r]
         for c in range(width):
             flags[c] = (row[c] <= own) | (both & (row[c] <= theirs[c]))
-        for w in range(len(words)):
-            word = words[w]
-            while word:
-                c = 8 * w + (trailing_zeros(word) >> 3)
-                word &= word - 1
-                i, j, x = row0 + r, column0 + c, row[c]
-                for _ in range(1 + both):
-                    if x <= limit[i] and i != j:
-                        high = upper_bound(
-                            np.float64(x), factor, squared[i] + squared[j], linear[i] + linear[j]
-                        )
-                        who[i, count[i]], bounds[i, 0, count[i]] = j, x
-                        bounds[i, 1, count[i]] = high * (1 + 2.0**-22) + 1e-37
-                        count[i] += 1
-                        if count[i] == room:
-                            _cut(i, k, limit, count, who, bounds)
-                            if count[i] > room - 4:
-                                for p in range(count[i]):
-                                    spilled[total] = i << 32 | who[i, p]
-                                    limits[0, total], limits[1, total] = (
-                                        bounds[i, 0, p],
-                                        bounds[i, 1, p],
-                                    )
-                                    total += 1
-                                count[i] = 0
-                    i, j = j, i
+        for c in listed[: flagged(flags, 0, width, listed)]:
+            i, j, x = row0 + r, column0 + c, row[c]
+            for _ in range(1 + both):
+                if x <= limit[i] and i != j:
+                    high = upper_bound(
+                        np.float64(x), factor, squared[i] + squared[j], linear[i] + linear[j]
+                    )
+                    who[i, count[i]], bounds[i, 0, count[i]] = j, x
+                    bounds[i, 1, count[i]] = high * (1 + 2.0**-22) + 1e-37
+                    count[i] += 1
+                    if count[i] == room:
+                        _cut(i, k, limit, count, who, bounds)
+                        if count[i] > room - 4:
+                            for p in range(count[i]):
+                                spilled[total] = i << 32 | who[i, p]
+                                limits[0, total], limits[1, total] = (
+                                    bounds[i, 0, p],
+                                    bounds[i, 1, p],
+                                )
+                                total += 1
+                            count[i] = 0
+                i, j = j, i
     return height, total
 
 

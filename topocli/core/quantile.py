@@ -10,7 +10,8 @@ from collections.abc import Sequence
 import numpy as np
 
 from topocli.core.arrays import Array, Floats, Pairs, Singles, Tile, all_pairs, pack
-from topocli.core.jit import kernel, trailing_zeros
+from topocli.core.flags import flagged, room_for
+from topocli.core.jit import kernel
 from topocli.core.sieve import greatest, upper_bound
 from topocli.core.space import Graph
 
@@ -38,6 +39,7 @@ class Bracket:
         self._all: Floats | None = None  # every distance in order, if they are few
         self._inside: list[Floats] = []  # exact values
         self._pending: list[tuple[Pairs, Floats]] = []  # with lower and upper bounds
+        self._waiting = 0  # how many those are
 
     @classmethod
     def sampled(cls, space: Graph, fraction: float, positive: bool = True) -> "Bracket":
@@ -86,20 +88,17 @@ class Bracket:
             pairs, limits = np.empty(room, np.int64), np.empty((2, room))
             row, count, above = _scan(
                 bounds, tile[0].start, tile[1].start, row, *space.slack, self.low, self.high,
-                np.zeros(width // 8 + 1, np.int64), pairs, limits,
+                *room_for(width), pairs, limits,
             )  # fmt: skip
             self._above += above
             self._pending.append((pairs[:count].copy(), limits[:, :count].copy()))
-            if len(self._pending) % 8 == 0 and self._waiting > _most_waiting(self.n):
+            self._waiting += count
+            if self._waiting > _most_waiting(self.n):
                 self._settle(space)
-
-    @property
-    def _waiting(self) -> int:
-        return sum(len(pairs) for pairs, _ in self._pending)
 
     def _take_pending(self) -> tuple[Pairs, Floats]:
         pairs, limits = zip(*self._pending, (np.empty(0, np.int64), np.empty((2, 0))), strict=True)
-        self._pending = []
+        self._pending, self._waiting = [], 0
         return np.concatenate(pairs), np.concatenate(limits, axis=1)
 
     def _settle(self, space: Graph) -> None:
@@ -120,6 +119,7 @@ class Bracket:
         self._at_low += other._at_low
         self._inside += other._inside
         self._pending += other._pending
+        self._waiting += other._waiting
 
     def around(self, space: Graph, rank: float) -> tuple[float, float] | None:
         """The distances on either side of a fractional rank, or None if the bracket missed."""
@@ -131,7 +131,7 @@ class Bracket:
         depth = self.n * (self.n - 1) // 2 - 1 - rank - self._above  # from the bracket's top
         if not self._inside and 0 <= depth <= self._waiting - 1:
             pairs, limits = self._take_pending()
-            self._pending = [(pairs, limits)]
+            self._pending, self._waiting = [(pairs, limits)], len(pairs)
             least, most = len(pairs) - 1 - math.ceil(depth), len(pairs) - 1 - math.floor(depth)
             self.low = max(self.low, float(np.partition(limits[0], least)[least]))
             self.high = min(self.high, float(np.partition(limits[1], most)[most]))
@@ -153,13 +153,12 @@ class Bracket:
 def _scan(
     bounds: Singles, row0: int, column0: int, start: int,
     unit: float, factor: float, squared: Floats, linear: Floats, low: float, high: float,
-    words: Array, pairs: Pairs, limits: Floats,
+    flags: Array, listed: Array, pairs: Pairs, limits: Floats,
 ) -> tuple[int, int, int]:  # fmt: skip
     """Count the entries above the bracket and list those that may be in it, while there is room."""
     height, width = bounds.shape
     most_squared, most_linear = greatest(squared, column0, width), greatest(linear, column0, width)
     top = np.float32(high / unit * (1 + 1e-6) + 1e-37)
-    flags = words.view(np.uint8)
     count = above = 0
     for r in range(start, height):
         if count + width > len(pairs):
@@ -174,17 +173,12 @@ def _scan(
             flags[k] = (row[k] >= bottom) & (row[k] <= top)
             greater = np.int32(greater + (row[k] > top))
         above += int(greater)
-        for w in range(len(row) // 8 + 1):
-            word = words[w]
-            while word:
-                k = 8 * w + (trailing_zeros(word) >> 3)
-                word &= word - 1
-                if k < len(row):
-                    j, x = column0 + first + k, np.float64(row[k])
-                    pairs[count] = i << 32 | j
-                    limits[0, count] = unit * x
-                    limits[1, count] = unit * upper_bound(
-                        x, factor, squared[i] + squared[j], linear[i] + linear[j]
-                    )
-                    count += limits[1, count] >= low
+        for k in listed[: flagged(flags, 0, len(row), listed)]:
+            j, x = column0 + first + k, np.float64(row[k])
+            pairs[count] = i << 32 | j
+            limits[0, count] = unit * x
+            limits[1, count] = unit * upper_bound(
+                x, factor, squared[i] + squared[j], linear[i] + linear[j]
+            )
+            count += limits[1, count] >= low
     return height, count, above

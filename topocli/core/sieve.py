@@ -7,7 +7,8 @@ max(reach[i], reach[j]) is useless: a test that vectorizes. The rest face the fo
 import numpy as np
 
 from topocli.core.arrays import Array, Floats, Ints, Pairs, Singles
-from topocli.core.jit import helper, kernel, trailing_zeros
+from topocli.core.flags import flagged
+from topocli.core.jit import helper, kernel
 from topocli.core.ties import TIE
 from topocli.core.tree import Table, bottleneck
 
@@ -70,7 +71,7 @@ def scan(
     unit_a: float, factor_a: float, squared_a: Floats, linear_a: Floats,
     unit_b: float, factor_b: float, squared_b: Floats, linear_b: Floats, factors: Floats,
     position: Ints, table: Table, heights: Floats, join_keys: Ints, places: Ints,
-    reach: Floats, work: Singles, words: Array, pairs: Pairs, limits: Floats,
+    reach: Floats, work: Singles, flags: Array, listed: Array, pairs: Pairs, limits: Floats,
 ) -> tuple[int, int]:  # fmt: skip
     """List the entries that cannot be ruled out. Return how many rows were done, and the count.
 
@@ -84,7 +85,6 @@ def scan(
     s32, t32 = np.float32(s * per_unit), np.float32(t * per_unit)
     ceiling, lows = work[0], work[1]
     margin, above = (_DOWN, _DOWN) if loose else (_UP, 1 + TIE)
-    flags = words.view(np.uint8)
 
     patience = width // 2 + 1 if clustered else 2 * width
     count, misses = 0, patience
@@ -133,38 +133,34 @@ def scan(
             limit = ceiling[c] if ceiling[c] > own else own
             flags[c] = (row_a[c] * s32 <= limit) & (row_b[c] * t32 <= limit)
 
-        for w in range(first >> 3, len(words)):
-            word = words[w]
-            while word:
-                k = 8 * w + (trailing_zeros(word) >> 3)
-                word &= word - 1
-                j = column0 + k
-                x, y = np.float64(row_a[k]), np.float64(row_b[k])
-                lower = _larger(x * s, y * t)
-                if lower > above * _larger(reach[i], reach[j]) or (row0 == column0 and j <= i):
-                    continue
-                rank = bottleneck(table, p, position[j])
-                if lower > above * heights[rank] or (
-                    lower >= (1 - TIE) * heights[rank]
-                    and places[i] | places[j] >= 0
-                    and abs(places[i] - places[j]) > join_keys[rank]
-                ):
-                    misses += 1
-                    continue
-                high_a = unit_a * upper_bound(
-                    x, factor_a, squared_a[i] + squared_a[j], linear_a[i] + linear_a[j]
-                )
-                high_b = unit_b * upper_bound(
-                    y, factor_b, squared_b[i] + squared_b[j], linear_b[i] + linear_b[j]
-                )
-                pairs[count] = i << 32 | j
-                limits[count, 0], limits[count, 1] = x * unit_a, high_a
-                limits[count, 2], limits[count, 3] = y * unit_b, high_b
-                count += 1
-                upper = _larger(high_a * factors[1], high_b * factors[3])
-                if upper < reach[j] and reach[i] < reach[j]:
-                    reach[j] = _larger(upper, reach[i])
-                    ceiling[k] = _ceiling(reach[j] * per_unit, margin)
-                elif upper < reach[i] and reach[j] < reach[i]:
-                    reach[i] = _larger(upper, reach[j])
+        for k in listed[: flagged(flags, first, width, listed)]:
+            j = column0 + k
+            x, y = np.float64(row_a[k]), np.float64(row_b[k])
+            lower = _larger(x * s, y * t)
+            if lower > above * _larger(reach[i], reach[j]) or (row0 == column0 and j <= i):
+                continue
+            rank = bottleneck(table, p, position[j])
+            if lower > above * heights[rank] or (
+                lower >= (1 - TIE) * heights[rank]
+                and places[i] | places[j] >= 0
+                and abs(places[i] - places[j]) > join_keys[rank]
+            ):
+                misses += 1
+                continue
+            high_a = unit_a * upper_bound(
+                x, factor_a, squared_a[i] + squared_a[j], linear_a[i] + linear_a[j]
+            )
+            high_b = unit_b * upper_bound(
+                y, factor_b, squared_b[i] + squared_b[j], linear_b[i] + linear_b[j]
+            )
+            pairs[count] = i << 32 | j
+            limits[count, 0], limits[count, 1] = x * unit_a, high_a
+            limits[count, 2], limits[count, 3] = y * unit_b, high_b
+            count += 1
+            upper = _larger(high_a * factors[1], high_b * factors[3])
+            if upper < reach[j] and reach[i] < reach[j]:
+                reach[j] = _larger(upper, reach[i])
+                ceiling[k] = _ceiling(reach[j] * per_unit, margin)
+            elif upper < reach[i] and reach[j] < reach[i]:
+                reach[i] = _larger(upper, reach[j])
     return len(order), count

@@ -82,6 +82,29 @@ class Graph(ABC):
         return lengths
 
 
+class Derived(Graph):
+    """A graph that weighs its edges as a space does, unless it says otherwise."""
+
+    def __init__(self, space: "Space") -> None:
+        self.space, self.n, self.width, self.constant = space, space.n, space.width, space.constant
+
+    @property
+    def slack(self) -> Slack:
+        return self.space.slack
+
+    def lengths(self, pairs: Pairs) -> Floats:
+        return self.space.lengths(pairs)
+
+    def raw(self, tile: Tile, out: Singles) -> Array:
+        return self.space.raw(tile, out)
+
+    def lower(self, tile: Tile, raw: Array, out: Singles) -> None:
+        self.space.lower(tile, raw, out)
+
+    def for_tree(self, tile: Tile, bounds: Singles) -> Singles:
+        return self.space.for_tree(tile, bounds)
+
+
 class Space(Graph):
     """n samples and the distances between them."""
 

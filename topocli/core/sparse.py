@@ -4,7 +4,7 @@ import numpy as np
 
 from topocli import runtime
 from topocli.core.arrays import Array, Floats, Ints, Pairs, Singles, Tile, pack, spans, unpack
-from topocli.core.space import Graph, Slack, Space
+from topocli.core.space import Derived, Slack, Space
 
 _BATCH = 256
 
@@ -58,15 +58,15 @@ def _approach(space: Space, picks: Ints, waiting: Ints, radius: Floats) -> None:
     runtime.parallel_map(update, spans(len(waiting), 1024), len(picks) * space.width * 1e-8)
 
 
-class SparseRips(Graph):
+class SparseRips(Derived):
     def __init__(self, space: Space, epsilon: float) -> None:
-        self._space, self._epsilon = space, epsilon
-        self.n, self.width, self.constant = space.n, space.width, space.constant
+        super().__init__(space)
+        self._epsilon = epsilon
         self._reach = insertion_radii(space) * (1 + epsilon) / epsilon
 
     @property
     def slack(self) -> Slack:
-        unit, factor, squared, linear = self._space.slack  # a weight grows at most twice as fast
+        unit, factor, squared, linear = self.space.slack  # a weight grows at most twice as fast
         return Slack(unit, factor**4, 4 * squared, 2.01 * linear)
 
     def _weights(self, d: Array, first: Array, second: Array) -> tuple[Array, Array]:
@@ -77,16 +77,16 @@ class SparseRips(Graph):
         )
 
     def lengths(self, pairs: Pairs) -> Floats:
-        d = self._space.lengths(pairs)
+        d = self.space.lengths(pairs)
         weights, end = self._weights(d, *(self._reach[side] for side in unpack(pairs)))
         return np.where(d <= end, weights, np.inf)
 
-    def raw(self, tile: Tile, out: Singles) -> Array:
-        return self._space.raw(tile, out)
+    def for_tree(self, tile: Tile, bounds: Singles) -> Singles:
+        return bounds  # its tree is not that of the space
 
     def lower(self, tile: Tile, raw: Array, out: Singles) -> None:
-        self._space.lower(tile, raw, out)
-        unit, factor, squared, linear = self._space.slack
+        self.space.lower(tile, raw, out)
+        unit, factor, squared, linear = self.space.slack
         rows, columns = tile
         reach = (self._reach / unit * (1 + 2.0**-22)).astype(np.float32)
         margin = 2 * linear.max() + np.sqrt(2 * squared.max())

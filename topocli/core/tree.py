@@ -22,14 +22,6 @@ class Dendrogram(NamedTuple):
     table: Table
 
 
-class Limits(NamedTuple):
-    """A pair is of no use if it is longer than both its rows' limits, or than their merge."""
-
-    rows: Floats
-    columns: Floats
-    merges: tuple[Dendrogram, Floats] | None = None  # a forest, and its edges' heights
-
-
 class Tree(NamedTuple):
     """A minimum spanning forest. Edges are sorted by weight, then by the order of ties."""
 

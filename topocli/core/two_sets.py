@@ -12,7 +12,6 @@ from topocli.core.jit import kernel
 from topocli.core.pruning import Pruned
 from topocli.core.space import Space
 from topocli.core.ties import TIE
-from topocli.core.tree import Limits
 
 _SIDE = 1024
 
@@ -35,7 +34,7 @@ def overlap(space: Space, first: int, radii: Floats, pruned: Pruned | None) -> O
             columns = slice(first + span.start, first + span.stop)
             x = np.empty((rows.stop - rows.start, span.stop - span.start), np.float32)
             if pruned:
-                pruned.within((rows, columns), Limits(radii[rows], radii[columns]), x)
+                pruned.within((rows, columns), (radii[rows], radii[columns]), x)
             else:
                 space.lower((rows, columns), space.raw((rows, columns), x), x)
             near = np.flatnonzero((x < reach[rows, None]) | (x < reach[columns]))

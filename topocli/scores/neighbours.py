@@ -45,7 +45,7 @@ class Neighbours(Summary[Representation, "Lists"]):
     def finish(self, member: Representation, shelves: Shelves | None) -> Lists:
         space, k = member.space, min(self.k, member.n - 1)
         if not shelves and (pruned := core.pruning.pruned(space, space, k)):
-            pruned.sift(shelves := core.nearest.Shelves(space.n, k, pruned.cloud.first_copies()))
+            pruned.sift(shelves := core.nearest.Shelves(space.n, k, pruned.space.first_copies()))
             return shelves.lists(pruned).reordered(pruned.order.argsort())
         if not shelves:
             core.passes.sift(space, shelves := core.nearest.Shelves(space.n, k, member[Copies()]))

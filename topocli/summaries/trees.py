@@ -69,7 +69,7 @@ def _is_spatial(graph: Graph) -> bool:
 
 def pruning_bytes(size: Size) -> float:
     large = size.n >= _SHORTCUTS_FROM and core.pruning.is_large(size.n, size.width)
-    return large * 4 * min(size.width, 640) * size.n
+    return large * 4 * (size.width + min(size.width, 640)) * size.n
 
 
 def may_prune(member: Representation) -> bool:
