@@ -88,7 +88,7 @@ def test_scale_free_and_equal_size(metric, width):
     for k, x in enumerate((small, large)):
         squares = np.square(reference.distances(x, metric)).sum() / len(x) / (len(x) - 1)
         assert found.scale_free["pldiv"][k] == pytest.approx(found.scores["pldiv"][k] / squares)
-    drawn = topocli.pldiv(small, large, metric=metric, sample="min", trials=3)
+    drawn = topocli.pldiv(small, large, metric=metric, sample="min", trials=25)
     assert found.equal_size["pldiv"] == pytest.approx(drawn.scores["pldiv"])
 
 
@@ -99,12 +99,10 @@ def test_junk_rows_are_named_with_the_score_without_them():
     found = topocli.pldiv(x).drivers
     assert sorted(found["samples"]) == ["5", "9"]
     assert found["without"] == pytest.approx(topocli.pldiv(np.delete(x, [5, 9], 0)).scores["pldiv"])
-    line = np.r_[np.arange(150.0), 600, 1000 + np.arange(150)][:, None] * [
-        1.0,
-        0,
-    ]  # a stepping stone
-    found = topocli.pldiv(line).drivers
-    assert found["without"] == pytest.approx(topocli.pldiv(np.delete(line, 150, 0)).scores["pldiv"])
+    line = np.r_[np.arange(150.0), 600, 1000 + np.arange(150), 2000, 3000][:, None] * [1.0, 0]
+    found = topocli.pldiv(line).drivers  # two outliers in a chain, and not the stepping stone
+    assert sorted(found["samples"]) == ["301", "302"]
+    assert found["without"] == pytest.approx(topocli.pldiv(line[:301]).scores["pldiv"])
 
 
 def test_a_set_is_called_alike_only_on_evidence(cli):
@@ -119,3 +117,56 @@ def test_copies_but_for_rounding_are_counted_apart():
     x = cloud("gaussian", 100)
     found = topocli.pldiv(np.vstack([x, x[:30], x[30:50] + 1e-7, x[99] + 0.01]))
     assert (found.distinct, found.rounded, found.closest[0]["samples"]) == (121, 20, ["99", "150"])
+
+
+def test_copies_are_listed_with_the_row_that_stays():
+    x = cloud("gaussian", 100)
+    rows = np.vstack([x, x[:3], x[2] + 1e-7, x[99] + 0.01])
+    table = topocli.pldiv(rows, copies=True).tables["copies"]
+    assert (table["row"].tolist(), table["copy_of"].tolist()) == (
+        [100, 101, 102, 103],
+        [0, 1, 2, 2],
+    )
+
+
+@pytest.mark.parametrize("metric", ["euclidean", "cosine"])
+@pytest.mark.parametrize("kind", ["gaussian", "float32", "duplicates", "few distinct"])
+def test_a_new_set_that_copies_real_rows_is_never_called_a_fair_draw(cli, kind, metric):
+    real, new = cloud(kind, 90), cloud("gaussian", 80, seed=1).astype(cloud(kind, 1).dtype)
+    new[[3, 40, 41]] = real[[7, 7, 89]]
+    new[41] *= 1 + 2e-7 * (kind != "few distinct")
+    np.save("real", real)
+    np.save("new", new)
+    ran = cli(f"mtd real.npy new.npy --metric {metric} --copies c.npz --format table")
+    assert "copies real in 3 of its rows" in ran.out and "another draw" not in ran.out
+    with np.load("c.npz") as table:
+        assert table["row"].tolist() == [3, 40, 41]
+        assert np.array_equal(real[table["copy_of"]], real[[7, 7, 89]])
+
+
+def test_a_missing_mode_is_shown_by_its_rows():
+    real, new = cloud("gaussian", 300, 4), cloud("gaussian", 300, 4, seed=1)
+    assert topocli.mtd(real, new, score="coverage").gaps == []
+    real[:40] += 30
+    gaps = topocli.mtd(real, new, score="coverage").gaps
+    assert len(gaps) == 10 and all(g["side"] == "REAL" and int(g["sample"]) < 40 for g in gaps)
+
+
+def test_a_tiny_group_does_not_set_the_size_for_the_others():
+    x, labels = cloud("gaussian", 201), ["large"] * 140 + ["small"] * 60 + ["tiny"]
+    found = topocli.pldiv(x, groups=labels)
+    large, small, tiny = found.equal_size["pldiv"]
+    assert (small, tiny) == (pytest.approx(found.scores["pldiv"][1]), None)
+    assert large == pytest.approx(small, rel=0.15) and "Too small to rank: tiny" in found.notes[0]
+
+
+@pytest.mark.parametrize("suffix", ["csv", "parquet"])
+def test_labels_in_another_order_follow_the_ids_beside_them(here, suffix):
+    import pandas as pd
+
+    texts, labels = [f"text {k % 35}" for k in range(40)], ["p"] * 5 + ["q"] * 30 + ["p"] * 5
+    np.savez("x", x=cloud("gaussian", 40), ids=texts)
+    frame = pd.DataFrame({"rank": range(40), "text": texts, "label": labels})
+    getattr(frame.sample(frac=1, random_state=0), f"to_{suffix}")(f"t.{suffix}", index=False)
+    found = topocli.pldiv("x.npz", groups=f"t.{suffix}::label")
+    assert found.scores == topocli.pldiv("x.npz", groups=labels).scores

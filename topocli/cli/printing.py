@@ -75,6 +75,10 @@ def report(
         if format != "table":
             _say_some("violation", [violation["message"] for violation in violations])
         if failed or not quiet:
+            if "cause" in (checked := result.drawing["checked"]):
+                from topocli.views.findings import findings
+
+                _say_some("drift", findings(checked))
             say(
                 "failed" if failed else "passed",
                 f"{len(violations) or count:,} of {count:,} checks",

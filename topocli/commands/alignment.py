@@ -1,6 +1,7 @@
 """Making sure that row i is the same sample in every layer."""
 
 from collections.abc import Sequence
+from typing import Any
 
 import numpy as np
 
@@ -20,11 +21,17 @@ def in_step(options: Options, sources: Sequence[Source]) -> list[Rows]:
     return _aligned(rows_of(options, sources), options.align)
 
 
+def labels_of(rows: Rows, source: Any, option: str) -> list[str]:
+    """A label for each row of a layer, which follows its ids where the labels' table has them."""
+    ids = rows.geometry.layer.ids
+    return read_labels(source, rows.geometry.n, option, ids.names if ids else ())
+
+
 def sample_names(options: Options, rows: Rows, own: bool = False) -> Array:
     """What to call each row of a layer. With `own`, the source's ids serve before numbers."""
     layer = rows.geometry.layer
     if options.ids is not None:
-        return np.array(read_labels(options.ids, rows.geometry.n, "--ids"), object)
+        return np.array(labels_of(rows, options.ids, "--ids"), object)
     ids = layer.ids if own or layer.views[0].sample_axis is None else None
     return np.array(ids.names, object) if ids and ids.bind else np.arange(rows.geometry.n)
 

@@ -20,11 +20,14 @@ def bar_table(bars: Bars) -> dict[str, Any]:
     return {"dim": bars.dim, "birth": bars.birth, "death": bars.death}
 
 
+def bar_ends(bars: Bars) -> dict[str, Ints]:
+    samples = (*unpack(bars.born_at), *unpack(bars.dies_at))
+    return dict(zip(("birth_i", "birth_j", "death_i", "death_j"), samples, strict=True))
+
+
 def cross_table(cross: CrossBars, numbers: Ints, ids: Array) -> SideTable:
     """`numbers` are the rows that were used, and `ids` the names of all rows."""
-    samples = (*unpack(cross.bars.born_at), *unpack(cross.bars.dies_at))
-    keys = ("birth_i", "birth_j", "death_i", "death_j")
-    ends = {key: numbers[end] for key, end in zip(keys, samples, strict=True)}
+    ends = {key: numbers[end] for key, end in bar_ends(cross.bars).items()}
     names = {key: ids[end] for key, end in ends.items()}
     closer = {"closer": np.array(["A", "B", "neither"])[cross.closer]}
     return SideTable(

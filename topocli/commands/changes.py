@@ -6,7 +6,8 @@ from typing import Any
 
 import numpy as np
 
-from topocli.core.arrays import Array, Floats, Ints, unpack
+from topocli.commands.rows import Samples
+from topocli.core.arrays import Array, Floats, greatest, unpack
 from topocli.core.nearest import Lists
 from topocli.core.row_errors import RowErrors
 from topocli.scores.srtd import CrossBars
@@ -23,17 +24,10 @@ def _figure(value: Any) -> float | None:
 class Change:
     def __init__(
         self, rows: RowErrors | None, lists: tuple[Lists, Lists] | None, cross: CrossBars | None,
-        ids: Array, numbers: Ints,
+        samples: Samples,
     ) -> None:  # fmt: skip
-        """`numbers` are the rows that were used, and `ids` the names of all rows."""
-        self.rows, self._lists, self._cross, self._ids, self._numbers = (
-            rows,
-            lists,
-            cross,
-            ids,
-            numbers,
-        )
-        self._unknown = np.broadcast_to(np.nan, len(numbers))
+        self.rows, self._lists, self._cross, self._samples = rows, lists, cross, samples
+        self._unknown = np.broadcast_to(np.nan, len(samples.numbers))
         self._errors = rows.errors if rows else self._unknown
 
     @cached_property
@@ -48,21 +42,15 @@ class Change:
     def departs(self) -> bool:
         return bool(not (self._errors.max() if self.rows else self._lost.mean()) <= _DEPARTS)
 
-    def _names(self, rows: Array) -> list[str]:
-        return list(map(str, self._ids[self._numbers[rows]]))
-
     def worst(self) -> list[dict[str, Any]]:
-        moves = self._moves
-        least = np.partition(moves, -min(_WORST, len(moves)))[-min(_WORST, len(moves))]
-        (rows,) = np.nonzero((moves >= least) & (moves > 0))
-        rows = rows[np.argsort(-moves[rows], kind="stable")[:_WORST]]
+        rows = greatest(self._moves, _WORST)
         return [
             {"sample": name, "error": _figure(self._errors[k]), "lost": _figure(self._lost[k])}
             | {
-                when: self._names(lists.rows[k, :_NEAREST])
+                when: self._samples.called(lists.rows[k, :_NEAREST])
                 for when, lists in zip(("before", "after"), self._lists or (), strict=False)
             }
-            for k, name in zip(rows, self._names(rows), strict=True)
+            for k, name in zip(rows, self._samples.called(rows), strict=True)
         ]
 
     def pairs(self) -> list[dict[str, Any]]:
@@ -74,7 +62,7 @@ class Change:
         chosen = np.concatenate([np.flatnonzero(long & (closer == k))[:_PAIRS] for k in (0, 1)])
         return [
             {
-                "samples": self._names(np.array(unpack(bars.born_at[k]))),
+                "samples": self._samples.called(np.array(unpack(bars.born_at[k]))),
                 "change": "joined" if closer[k] else "parted",
                 "length": float(bars.lengths[k]),
             }
@@ -82,7 +70,7 @@ class Change:
         ]
 
     def by_group(self, groups: Mapping[str, Sequence[int]]) -> list[dict[str, Any]]:
-        label = np.empty(len(self._numbers), np.int64)
+        label = np.empty(len(self._unknown), np.int64)
         for k, rows in enumerate(groups.values()):
             label[rows] = k
         alike = [(label[each.rows] == label[:, None]).mean(1) for each in self._lists or ()]
@@ -97,8 +85,8 @@ class Change:
     def per_sample(self) -> dict[str, Array]:
         order = np.argsort(-self._moves, kind="stable")
         cosines = self.rows.cosines if self.rows else self._unknown
-        numbers = self._numbers[order]
+        numbers, names = (each[order] for each in self._samples)
         return {
-            "sample": self._ids[numbers], "number": numbers, "error": self._errors[order],
+            "sample": names, "number": numbers, "error": self._errors[order],
             "cosine": cosines[order], "lost": self._lost[order],
         }  # fmt: skip

@@ -7,9 +7,10 @@ from typing import Any
 
 import numpy as np
 
+from topocli import runtime
 from topocli.commands import statistics
-from topocli.commands.alignment import sample_names
-from topocli.commands.bar_tables import bar_table, stacked
+from topocli.commands.alignment import labels_of, sample_names
+from topocli.commands.bar_tables import bar_ends, bar_table, stacked
 from topocli.commands.loading import singles, sweeps
 from topocli.commands.opening import (
     chosen_scores,
@@ -19,16 +20,17 @@ from topocli.commands.opening import (
     opened,
     settings,
 )
-from topocli.commands.rows import Rows, derived_from, drawn, rows_of, sample_size
-from topocli.core.arrays import Array, unpack
+from topocli.commands.rows import Rows, Samples, derived_from, drawn, rows_of, sample_size
+from topocli.core.arrays import Array, greatest
 from topocli.core.cloud import Cloud
 from topocli.engine.work import Item, Work
 from topocli.errors import InputError
 from topocli.options.parsed import Options
 from topocli.results.document import Document, document
 from topocli.scores import QUANTITIES
-from topocli.sources.labels import read_labels
 from topocli.sources.view import require_same_columns
+
+_EXAMPLES = 10  # of each set
 
 
 def mtd(options: Options, real: Any, *new: Any) -> Document:
@@ -43,9 +45,11 @@ def mtd(options: Options, real: Any, *new: Any) -> Document:
     if options.barcode and not directions:
         raise InputError("--barcode needs the score mtd, mtd_new or mtd_real.")
     barcodes = directions * bool(options.barcode or (options.plot and len(new) == 1))
-    extras = [f"{way}_bars" for way in barcodes] + ["balls"] * bool(options.per_sample)
-    if extras and options.trials > 1:
+    by_row = bool(options.per_sample or options.copies)
+    if (barcodes or by_row) and options.trials > 1:
         raise InputError("a barcode or a sample belongs to one draw of rows. Leave out --trials.")
+    by_row |= any("neighbours" in QUANTITIES[name].options for name in names)
+    extras = [f"{way}_bars" for way in barcodes] + ["balls"] * by_row
     ids = [
         sample_names(options, sets[0], own=True),
         *(_new_names(options, s, sets[0]) for s in sets[1:]),
@@ -71,16 +75,36 @@ def mtd(options: Options, real: Any, *new: Any) -> Document:
         rows=labels,
         **statistics.laid_out(parts, cells[:, 0] if labels else 0),
     )
-    unions = [
-        _Union(ids[0], trials[0][0], *own) for own in zip(ids[1:], trials[0][1:], strict=True)
-    ]
+    first, *others = (
+        Samples(rows.numbers, own[rows.numbers]) for rows, own in zip(trials[0], ids, strict=True)
+    )
+    unions = [_Union(first, own) for own in others]
     if barcodes:
         tables = [union.bars(barcodes, found[0].others, k) for k, union in enumerate(unions)]
         result.tables["barcode"] = stacked("bars", tables, labels)
-    if options.per_sample:
-        tables = [u.uncovered(b) for u, b in zip(unions, found[0].others["balls"], strict=True)]
-        result.tables["per_sample"] = stacked("samples", tables, labels)
+    if by_row:
+        _explain(result, options, list(zip(unions, found[0].others["balls"], strict=True)))
     return result
+
+
+def _explain(result: Document, options: Options, found: Sequence[tuple["_Union", Any]]) -> None:
+    copies = [union.copies(overlap) for union, (overlap, _) in found]
+    keys = {
+        "copied": [len(table["row"]) for table in copies],
+        "gaps": [union.gaps(company) for union, (_, company) in found],
+    }
+    result |= {key: own if result.rows else own[0] for key, own in keys.items()}  # type: ignore[index]
+    for entry, table in zip(result["inputs"][1:], copies, strict=True):
+        if count := len(table["row"]):
+            runtime.note(
+                f"{count:,} of the {entry['samples']:,} rows of {entry['source']} are copies of "
+                "real ones, which flatters its scores. --copies FILE lists them"
+            )
+    if options.copies:
+        result.tables["copies"] = stacked("copies", copies, result.rows)
+    if options.per_sample:
+        tables = [union.uncovered(overlap) for union, (overlap, _) in found]
+        result.tables["per_sample"] = stacked("samples", tables, result.rows)
 
 
 def _require_one_space(sets: Sequence[Rows]) -> None:
@@ -99,7 +123,7 @@ def _require_one_space(sets: Sequence[Rows]) -> None:
 
 def _new_names(options: Options, rows: Rows, real: Rows) -> Array:
     if options.new_ids is not None:
-        return np.array(read_labels(options.new_ids, rows.n, "--new-ids"), object)
+        return np.array(labels_of(rows, options.new_ids, "--new-ids"), object)
     ids = rows.geometry.layer.ids
     own = ids and ids.bind and ids != real.geometry.layer.ids  # one file of ids serves a folder
     return np.array(ids.names, object) if ids and own else np.arange(rows.n)
@@ -127,9 +151,21 @@ def _unions(items: Sequence[Item]) -> list[Item]:
 class _Union:
     """The names of the rows that were used of REAL, and then of one NEW."""
 
-    def __init__(self, real_ids: Array, real: Rows, new_ids: Array, new: Rows) -> None:
-        self._names = np.concatenate([real_ids[real.numbers], new_ids[new.numbers]], dtype=object)
-        self._sides = np.repeat(["REAL", "NEW"], [real.n, new.n])
+    def __init__(self, real: Samples, new: Samples) -> None:
+        self._real, self._new = real, new
+        self._names = np.concatenate([real.names, new.names], dtype=object)
+        self._sides = np.repeat(["REAL", "NEW"], [len(real.names), len(new.names)])
+
+    def copies(self, overlap: Any) -> dict[str, Any]:
+        return self._new.copying(self._real, overlap.copied[self._sides == "NEW"])
+
+    def gaps(self, company: Array) -> list[dict[str, str]]:
+        """Chance leaves single rows out of reach, so only those among their like count."""
+        return [
+            {"side": side, "sample": str(self._names[k])}
+            for side in ("REAL", "NEW")
+            for k in greatest(company * (company > 0.5) * (self._sides == side), _EXAMPLES)
+        ]
 
     def bars(
         self, directions: Sequence[str], found: dict[str, list[Any]], k: int
@@ -137,14 +173,9 @@ class _Union:
         tables = []
         for way in directions:
             bars = found[f"{way}_bars"][k]
-            ends = zip(
-                ("birth_i", "birth_j", "death_i", "death_j"),
-                (*unpack(bars.born_at), *unpack(bars.dies_at)),
-                strict=True,
-            )
             names = {
                 key: self._sides[end].astype(object) + ": " + self._names[end].astype(str)
-                for key, end in ends
+                for key, end in bar_ends(bars).items()
             }
             tables.append(bar_table(bars) | names | {"score": np.full(len(bars.dim), way)})
         return stacked("", tables, None)

@@ -7,11 +7,11 @@ import numpy as np
 
 from topocli import runtime
 from topocli.commands import statistics
-from topocli.commands.alignment import in_step, sample_names
+from topocli.commands.alignment import in_step, labels_of, sample_names
 from topocli.commands.changes import Change
 from topocli.commands.comparison import compare_cells
 from topocli.commands.opening import chosen_scores, described, file_names, opened, settings
-from topocli.commands.rows import Rows, derived_from, drawn_alike, sample_size
+from topocli.commands.rows import Rows, Samples, derived_from, drawn_alike, sample_size
 from topocli.commands.sets import by_label
 from topocli.core.arrays import Array, Ints
 from topocli.core.row_errors import RowErrors
@@ -20,7 +20,6 @@ from topocli.options.parsed import Options
 from topocli.results.document import Document, document
 from topocli.results.tables import SideTable
 from topocli.scores import SCORES
-from topocli.sources.labels import read_labels
 from topocli.sources.names import listing
 from topocli.sources.settle import Source
 from topocli.sources.view import require_same_columns
@@ -39,8 +38,8 @@ def drift(options: Options, reference: Any, *copies: Any) -> Document:
     size, n = sample_size(options, layers[:1]), layers[0].n
     (used,) = drawn_alike(layers, size, 1, options.seed)
     numbers = used[0].numbers
-    ids = sample_names(options, layers[0], own=True)
-    labels = None if options.groups is None else read_labels(options.groups, n, "--groups")
+    samples = Samples(numbers, sample_names(options, layers[0], own=True)[numbers])
+    labels = None if options.groups is None else labels_of(layers[0], options.groups, "--groups")
     groups = labels and by_label([labels[k] for k in numbers])
 
     parts: statistics.Parts = {"scores": {}}
@@ -52,7 +51,7 @@ def drift(options: Options, reference: Any, *copies: Any) -> Document:
         parts, others = found.parts, dict(found.others)
     with runtime.blas_threads():
         changes = [
-            Change(_row_errors(used[i], used[j], options.seed), lists, bars, ids, numbers)
+            Change(_row_errors(used[i], used[j], options.seed), lists, bars, samples)
             for (i, j), lists, bars in zip(
                 cells, others["neighbourhoods"], others["lite_bars"], strict=True
             )
@@ -67,6 +66,8 @@ def drift(options: Options, reference: Any, *copies: Any) -> Document:
     parts = {
         part: {k: np.append(v, np.nan) for k, v in each.items()} for part, each in parts.items()
     }
+
+    _note_partial_changes(sources[1:], changes, np.reshape(places, (-1, len(copies))))
 
     def by_cell(values: Sequence[Any]) -> Any:
         column = np.fromiter([*values, None], object)
@@ -135,7 +136,11 @@ def _row_errors(a: Rows, b: Rows, seed: int) -> RowErrors | None:
         runtime.note(f"there are no row errors for {b.label}, since {why}")
         return None
 
-    require_same_columns([rows.geometry.layer.views[0] for rows in (a, b)])
+    views = [rows.geometry.layer.views[0] for rows in (a, b)]
+    require_same_columns(views)
+    first, second = (view.stored.pooling or view.pool for view in views)
+    if first and second and first != second:
+        runtime.note(f"the reference is pooled by {first}, and a copy by {second}. Pool them alike")
 
     def check(span: slice) -> None:
         for rows in (a, b):
@@ -145,6 +150,22 @@ def _row_errors(a: Rows, b: Rows, seed: int) -> RowErrors | None:
     if np.isnan(found.errors).any():
         runtime.note(f"the errors of {b.label} have no unit, since all rows of {a.label} are equal")
     return found
+
+
+def _note_partial_changes(
+    copies: Sequence[Source], changes: Sequence[Change], places: Ints
+) -> None:
+    """As when only the long texts were truncated: too many rows for the cause `rows`."""
+    for copy, column in zip(copies, places.T, strict=True):
+        found = (changes[k].rows for k in column if k >= 0)
+        rows = next((each for each in found if each and each.cause != "none"), None)
+        if rows and rows.cause == "diffuse":
+            count = np.count_nonzero(rows.squared > 1e-6 * rows.squared.max())
+            if count < 0.9 * rows.n:
+                runtime.note(
+                    f"in the first layer of {copy.label} that changed, only {count:,} of the "
+                    f"{rows.n:,} rows did. See what they share, such as their length"
+                )
 
 
 def _per_sample(changes: Sequence[Change], places: Ints, axes: dict[str, list[str]]) -> SideTable:

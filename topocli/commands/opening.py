@@ -71,11 +71,11 @@ def opened(options: Options, given: Sequence[Any]) -> list[Source]:
 
 def only_layer(source: Source, command: str) -> Layer:
     if len(source.layers) > 1:
-        first = source.layers[0].label
+        last = source.layers[-1].label
         raise InputError(
             f"{source.label} holds {len(source.layers)} arrays, and {command} needs one: "
             f"{listing([layer.name for layer in source.layers], 40)}. Pick one, as in "
-            f"{first if '::' in first or not first.startswith('layer ') else 'a file of its own'}, "
+            f"{last if '::' in last or not last.startswith('layer ') else 'a file of its own'}, "
             "or use `topocli layers` for all, or --members if they are shards or samples."
         )
     return source.layers[0]

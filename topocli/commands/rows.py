@@ -75,6 +75,24 @@ class Rows(NamedTuple):
         )
 
 
+class Samples(NamedTuple):
+    """The rows that were used: their numbers in the source, and what to call them."""
+
+    numbers: Ints
+    names: Array
+
+    def called(self, rows: Array) -> list[str]:
+        return list(map(str, self.names[rows]))
+
+    def copying(self, originals: "Samples", places: Ints) -> dict[str, Array]:
+        """The table of the rows that copy the originals at some `places`, which are else −1."""
+        (rows,) = np.nonzero(places >= 0)
+        return {
+            "row": self.numbers[rows], "sample": self.names[rows],
+            "copy_of": originals.numbers[places[rows]],
+        }  # fmt: skip
+
+
 def rows_of(options: Options, sources: Sequence[Source]) -> list[Rows]:
     """Every layer of every source."""
     found = [
@@ -96,7 +114,7 @@ def derived_from(options: Options, members: Sequence[Rows], size: int | None) ->
 
 
 def draw(generator: np.random.Generator, n: int, size: int | None) -> Ints | None:
-    return None if size in (None, n) else np.sort(generator.choice(n, size, replace=False))
+    return None if size is None or size >= n else np.sort(generator.choice(n, size, replace=False))
 
 
 def sample_size(options: Options, members: Sequence[Rows]) -> int | None:

@@ -6,8 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from topocli import runtime
-from topocli.commands.alignment import sample_names
+from topocli.commands.alignment import labels_of, sample_names
 from topocli.commands.bar_tables import bar_table, landscape_table, stacked
 from topocli.commands.loading import singles, sweeps
 from topocli.commands.opening import (
@@ -19,8 +18,9 @@ from topocli.commands.opening import (
     opened,
     settings,
 )  # fmt: skip
-from topocli.commands.profiles import explained, per_sample
-from topocli.commands.rows import Rows, derived_from, drawn, rows_of, sample_size
+from topocli.commands.profiles import explain
+from topocli.commands.rows import Rows, Samples, derived_from, drawn, rows_of, sample_size
+from topocli.commands.sizes import EqualSize
 from topocli.commands.statistics import laid_out, summarized
 from topocli.core.bars import Bars
 from topocli.engine.sweep import Findings, Sweep
@@ -29,14 +29,12 @@ from topocli.errors import InputError
 from topocli.options.parsed import Options
 from topocli.results.document import Document, document
 from topocli.scores import QUANTITIES, SCORES
-from topocli.sources.labels import read_labels
 from topocli.sources.names import naturally
 from topocli.sources.settle import Source
 
 # Options that come from the data unless given: the median of a quantity over the sets.
 _DERIVED = {"bandwidth": "median_distance", "t_cut": "convergence_scale"}
 _IN_SQUARED_UNITS = ("pldiv", "pldiv_sparse")
-_EQUAL_ROWS = 1500  # in all, over the draws of the smallest size
 
 
 def pldiv(options: Options, *sets: Any) -> Document:
@@ -45,80 +43,68 @@ def pldiv(options: Options, *sets: Any) -> Document:
         raise InputError("pldiv needs at least one set.")
     sources = opened(options, sets)
     set_names, members = _sets(options, sources)
-    several = len(members) > 1 or options.groups is not None
-    for target in (options.barcode, options.landscape, options.per_sample):
-        if several and str(target).lower().endswith(".npy"):
-            raise InputError(f"{target} cannot name several sets. Use the extension .npz or .csv.")
-    extras = ["bars"] * bool(options.barcode or options.landscape or (options.plot and not several))
-    if (extras or options.per_sample) and options.trials > 1:
-        raise InputError("a barcode or a share belongs to one draw of rows. Leave out --trials.")
-    extras += ["profile"] * ("pldiv" in names or bool(options.per_sample))
-    squared = [name for name in names if several and name in _IN_SQUARED_UNITS]
-    one_each = {
-        rows.geometry: rows for rows in members if "profile" in extras or options.ids is not None
-    }
-    names_of = {
-        geometry: sample_names(options, rows, own=True) for geometry, rows in one_each.items()
-    }
+    named = set_names if len(members) > 1 or options.groups is not None else None
+    extras = _extras(options, names, bool(named))
+    squared = [name for name in names if named and name in _IN_SQUARED_UNITS]
+    one_each = {rows.geometry: rows for rows in members}
+    ids = {geometry: sample_names(options, rows, own=True) for geometry, rows in one_each.items()}
 
     size, cells = sample_size(options, members), singles(len(members))
     trials = drawn(members, size, options.trials, options.seed)
     sizes, totals = ([rows.n for rows in side] for side in (trials[0], members))
-    draws = min(-(-_EQUAL_ROWS // min(sizes)), 3) * (len(set(sizes)) > 1)
-    equal = drawn(members, min(sizes), draws, options.seed)
-    wanted = [[*names, *["mean_square"] * bool(squared)]] * len(trials) + [names] * draws
+    equal = EqualSize(members, sizes, set_names)
+    wanted = [[*names, *["mean_square"] * bool(squared)]] * len(trials) + [names] * equal.count
     wanted[0] = wanted[0] + extras
     found, derived = list[Findings](), derived_from(options, members, size)
     first = Work.of([QUANTITIES[name] for name in wanted[0]], options)
-    with sweeps(options, trials + equal, [(cells, first)], pooled=True) as each:
+    with sweeps(options, trials + equal.draws(options.seed), [(cells, first)], pooled=True) as each:
         for sweep, own in zip(each, wanted, strict=True):
             derived |= {} if found else _derive(options, sweep, names, members)
             found.append(sweep.run(cells, Work.of([QUANTITIES[k] for k in own], options | derived)))
     found, equalized = found[: len(trials)], found[len(trials) :] or found
+
     values = {name: np.stack([trial.scores[name] for trial in found]) for name in names}
     parts = summarized(values, np.array(sizes), np.array(totals), 0)
     if squared:
         spread = np.array([trial.others["mean_square"] for trial in found])
         spread[spread == 0] = np.nan
         parts["scale_free"] = {name: (values[name][..., 0] / spread).mean(0) for name in squared}
-    if several:
-        parts["equal_size"] = {k: np.mean([t.scores[k][:, 0] for t in equalized], 0) for k in names}
-    if draws:
-        runtime.note(
-            f"the sets have from {min(sizes):,} to {max(sizes):,} rows, and diversity grows with "
-            "the number of rows, so rank them by equal_size"
-        )
+    if named:
+        parts["equal_size"] = {k: equal.mean([t.scores[k][:, 0] for t in equalized]) for k in names}
 
     def count(source: Source, sets: Sequence[Rows]) -> int:
         return sum(rows.n for rows in sets if rows.geometry.layer is source.layers[0])
 
-    named = set_names if several else None
     result = document(
         "pldiv",
         [described(s.label, count(s, members), count(s, trials[0])) for s in sources],
         settings=settings(options, names, metrics_of(options, sources, members)),
         derived=derived,
         rows=named,
-        sizes=sizes if several else None,
-        **laid_out(parts, cells[:, 0] if several else 0),
+        sizes=sizes if named else None,
+        **laid_out(parts, cells[:, 0] if named else 0),
     )
-    if "profile" in extras:
-        profiles, used = (
-            found[0].others["profile"],
-            [names_of[r.geometry][r.numbers] for r in trials[0]],
-        )
-        result |= {
-            key: own if several else own[0] for key, own in explained(profiles, used).items()
-        }
-        if options.per_sample:
-            result.tables["per_sample"] = per_sample(profiles, trials[0], used, named)
-    if "bars" in extras:
-        barcodes = found[0].others["bars"]
+    if profiles := found[0].others.get("profile"):
+        used = [Samples(rows.numbers, ids[rows.geometry][rows.numbers]) for rows in trials[0]]
+        explain(result, options, list(zip(profiles, used, strict=True)))
+    if barcodes := found[0].others.get("bars"):
         result.tables["barcode"] = stacked("bars", list(map(bar_table, barcodes)), named)
         if options.landscape:
             corners = [landscape_table(bars, options.depth) for bars in barcodes]
             result.tables["landscape"] = stacked("corners", corners, named)
     return result
+
+
+def _extras(options: Options, names: Sequence[str], several: bool) -> list[str]:
+    """The quantities that its side outputs need."""
+    for target in (options.barcode, options.landscape, options.per_sample, options.copies):
+        if several and str(target).lower().endswith(".npy"):
+            raise InputError(f"{target} cannot name several sets. Use the extension .npz or .csv.")
+    bars = bool(options.barcode or options.landscape or (options.plot and not several))
+    by_row = bool(options.per_sample or options.copies)
+    if (bars or by_row) and options.trials > 1:
+        raise InputError("a barcode or a share belongs to one draw of rows. Leave out --trials.")
+    return ["bars"] * bars + ["profile"] * ("pldiv" in names or by_row)
 
 
 def barcode(options: Options, x: Any) -> Document:
@@ -180,7 +166,7 @@ def _sets(options: Options, sources: Sequence[Source]) -> tuple[list[str], list[
     names = distinct_names(names, [rows.label for rows in members])
     if options.groups is None:
         return names, members
-    labels = read_labels(options.groups, members[0].n, "--groups")
+    labels = labels_of(members[0], options.groups, "--groups")
     if odd := [rows for rows in members if rows.n != len(labels)]:
         raise InputError(
             f"--groups has {len(labels)} labels, but {odd[0].label} has {odd[0].n} rows."

@@ -36,6 +36,13 @@ def check(options: Options, source: Any) -> Document:
         if options[rule]:
             settings[rule] = _by_score(rule, options[rule], held, label)
             verdicts += gate.against_bounds(result, rule, settings[rule])
+    for rule, other, direction in (("min", "max", "distance"), ("max", "min", "similarity")):
+        for name in sorted(settings.get(rule, {}).keys() - settings.get(other, {}).keys()):
+            if scores.SCORES[name].direction == direction:
+                runtime.note(
+                    f"--{rule} on {name} passes however much the inputs differ. To hold them "
+                    f"together, use --{other}"
+                )
     if options.baseline is not None:
         old_label = label_of(options.baseline, "the baseline")
         old = load(options.baseline, old_label)

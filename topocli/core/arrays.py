@@ -62,3 +62,10 @@ def on_diagonal(tile: Tile) -> bool:
 def power_of_two(magnitude: float) -> float:
     """A unit near `magnitude` that divides without rounding."""
     return float(2.0 ** np.frexp(magnitude)[1])
+
+
+def greatest(values: Array, count: int) -> Ints:
+    """The places of the greatest positive values, at most `count`, from the greatest down."""
+    least = np.partition(values, -min(count, len(values)))[-min(count, len(values))]
+    (places,) = np.nonzero((values >= least) & (values > 0))
+    return places[np.argsort(-values[places], kind="stable")[:count]]

@@ -115,6 +115,7 @@ class Cloud(Space):
             block = self.rows[span]
             if self.angular:
                 block = block * self.weights[span, None]
+            block = np.asfortranarray(block) if self.width < 16 else block  # for long inner loops
             return block.sum(0, dtype=np.float64), block.min(0), block.max(0)
 
         blocks = spans(self.n, max(64, 4 * _CACHED_VALUES // self.width))
@@ -377,12 +378,12 @@ class Cloud(Space):
         return other
 
     def first_copies(self) -> Ints:
-        norms = self.frame.norms
-        order = np.argsort(norms)
-        equal = norms[order[1:]] == norms[order[:-1]]
-        first = np.arange(self.n)
-        if equal.any():
-            suspects = np.union1d(order[1:][equal], order[:-1][equal])
+        norms, first = self.frame.norms, np.arange(self.n)
+        ordered = np.sort(norms)
+        if len(repeated := ordered[1:][ordered[1:] == ordered[:-1]]):
+            suspects = np.flatnonzero(
+                repeated.take(repeated.searchsorted(norms), mode="clip") == norms
+            )
             rows = suspects if self._samples is None else self._samples[suspects]
             seen: dict[bytes, int] = {}
             first[suspects] = [  # adding 0 turns −0 into 0

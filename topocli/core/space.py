@@ -28,6 +28,12 @@ class Slack(NamedTuple):
     squared: Floats
     linear: Floats
 
+    def upper(self, x: Floats, i: Ints, j: Ints) -> Floats:
+        """That bound, in the unit."""
+        root = np.sqrt(x * x + self.squared[i] + self.squared[j])
+        bound: Floats = self.factor * root + self.linear[i] + self.linear[j]
+        return bound
+
 
 class Graph(ABC):
     """n samples and weights on their pairs: all that a spanning tree or a quantile needs."""

@@ -97,8 +97,7 @@ class SparseRips(Derived):
             # Near its end, only the exact distance tells whether an edge is there at all.
             i, j = np.nonzero((d <= end) & (d >= end / np.float32(factor**2) - np.float32(margin)))
             u, v, x = i + strip.start + rows.start, j + columns.start, d[i, j].astype(np.float64)
-            upper = factor**2 * np.sqrt(x * x + squared[u] + squared[v]) + linear[u] + linear[v]
-            (unsure,) = np.nonzero(upper >= end[i, j])
+            (unsure,) = np.nonzero(factor * self.space.slack.upper(x, u, v) >= end[i, j])
             absent = unsure[np.isinf(self.lengths(pack(u[unsure], v[unsure])))]
             weights[i[absent], j[absent]] = np.inf
             d[...] = weights

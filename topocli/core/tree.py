@@ -49,13 +49,18 @@ class Tree(NamedTuple):
     def dendrogram(self) -> Dendrogram:
         return kruskal(self.n, self.pairs)[1]
 
+    def clusters(self, count: int) -> Ints:
+        """A label for each sample, shared by those that its first `count` edges join."""
+        position, table = self.dendrogram()
+        labels: Ints = np.append(0, np.cumsum(table[0, : self.n - 1] >= count))[position]
+        return labels
+
     def coincident_pairs(self) -> int:
         """How many pairs of samples the edges of weight 0 join."""
         count = int(np.searchsorted(self.weights, 0, side="right"))
         if count == 0:
             return 0
-        joins = self.dendrogram().table[0, : self.n - 1]
-        sizes = np.diff(np.flatnonzero(joins >= count), prepend=-1, append=self.n - 1)
+        sizes = np.bincount(self.clusters(count))
         return int((sizes * (sizes - 1) // 2).sum())
 
 
@@ -74,7 +79,7 @@ def kruskal(n: int, pairs: Pairs) -> tuple[Ints, Dendrogram]:
 
 
 @helper
-def _root(parent: Table, vertex: int) -> int:
+def root(parent: Table, vertex: int) -> int:
     while parent[vertex] != vertex:
         parent[vertex] = parent[parent[vertex]]
         vertex = parent[vertex]
@@ -93,7 +98,7 @@ def _kruskal(pairs: Pairs, work: Table, chosen: Ints, position: Ints, table: Tab
     for k in range(len(pairs)):
         if count == n - 1:
             break
-        large, small = _root(parent, pairs[k] >> 32), _root(parent, pairs[k] & LOW_HALF)
+        large, small = root(parent, pairs[k] >> 32), root(parent, pairs[k] & LOW_HALF)
         if large == small:
             continue
         if size[large] < size[small]:
@@ -127,7 +132,7 @@ def _charge(pairs: Pairs, amounts: Floats, work: Table, shares: Floats) -> None:
     for vertex in range(len(shares)):
         parent[vertex], size[vertex], last[vertex], following[vertex] = vertex, 1, vertex, -1
     for k in range(len(pairs)):
-        large, small = _root(parent, pairs[k] >> 32), _root(parent, pairs[k] & LOW_HALF)
+        large, small = root(parent, pairs[k] >> 32), root(parent, pairs[k] & LOW_HALF)
         if size[large] < size[small]:
             large, small = small, large
         following[last[large]], last[large] = small, last[small]

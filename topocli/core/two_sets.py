@@ -1,17 +1,18 @@
 """Two sets in one space: which rows lie in each other's balls, and the barcode of their union."""
 
+from threading import Lock
 from typing import NamedTuple
 
 import numpy as np
 
 from topocli import runtime
-from topocli.core.arrays import Floats, Ints, Singles, pack, spans
+from topocli.core.arrays import Floats, Ints, Singles, pack, shape_of, spans
 from topocli.core.bars import Bars
 from topocli.core.homology import event_pairs, persistent_h1
 from topocli.core.jit import kernel
 from topocli.core.pruning import Pruned
 from topocli.core.space import Space
-from topocli.core.ties import TIE
+from topocli.core.ties import TIE, rounding
 
 _SIDE = 1024
 
@@ -21,41 +22,45 @@ class Overlap(NamedTuple):
 
     holds: Ints  # how many rows of the other set lie in its ball
     held: Ints  # in how many balls of the other set it lies
+    copied: Ints  # for a row of the second set, one of the first that it is a copy of, or −1
 
 
 def overlap(space: Space, first: int, radii: Floats, pruned: Pruned | None) -> Overlap:
     """The sets are the rows before `first`, and the rest. Balls are open."""
-    inside, (unit, factor, squared, linear) = radii * (1 - TIE), space.slack
-    reach = (inside / unit * (1 + 2.0**-22)).astype(np.float32)
+    inside, unit, tiny = radii * (1 - TIE), space.unit, rounding(radii, space.angular)
+    stands_for, own = space.first_copies(), np.arange(space.n)
+    # Of each real row that repeats, one looks for copies, so that their pairs are not all listed.
+    limits = np.maximum(radii, (tiny + 1e-37 * unit) * ((stands_for == own) & (own < first)))
+    reach = (limits / unit * (1 + 2.0**-22)).astype(np.float32)
+    counts, copied, lock = np.zeros((2, space.n), np.int64), np.full(space.n, first), Lock()
 
-    def count(rows: slice) -> Ints:
-        counts = np.zeros((2, space.n), np.int64)
+    def count(rows: slice) -> None:
         for span in spans(space.n - first, _SIDE):
-            columns = slice(first + span.start, first + span.stop)
-            x = np.empty((rows.stop - rows.start, span.stop - span.start), np.float32)
+            tile = rows, slice(first + span.start, first + span.stop)
+            x = np.empty(shape_of(tile), np.float32)
             if pruned:
-                pruned.within((rows, columns), (radii[rows], radii[columns]), x)
+                pruned.within(tile, [limits[side] for side in tile], x)
             else:
-                space.lower((rows, columns), space.raw((rows, columns), x), x)
-            near = np.flatnonzero((x < reach[rows, None]) | (x < reach[columns]))
-            i, j = near // x.shape[1] + rows.start, near % x.shape[1] + columns.start
+                space.lower(tile, space.raw(tile, x), x)
+            near = np.flatnonzero((x < reach[rows, None]) | (x < reach[tile[1]]))
+            i, j = near // x.shape[1] + rows.start, near % x.shape[1] + tile[1].start
             low = x.ravel()[near].astype(np.float64)
-            high = unit * (
-                factor * np.sqrt(low**2 + squared[i] + squared[j]) + linear[i] + linear[j]
-            )
-            low *= unit
-            unsure = np.logical_or(*((low < inside[k]) & (inside[k] <= high) for k in (i, j)))
+            low, high = unit * low, unit * space.slack.upper(low, i, j)
+            high[stands_for[i] == stands_for[j]] = 0
+            unsure = (low <= tiny) & (tiny < high)
+            for k in (i, j):
+                unsure |= (low < inside[k]) & (inside[k] <= high)
             high[unsure] = space.verified(pack(i[unsure], j[unsure]), low[unsure], high[unsure])
-            for centre, other in ((i, j), (j, i)):
-                np.add.at(counts[0], centre[within := high < inside[centre]], 1)
-                np.add.at(counts[1], other[within], 1)
+            with lock:
+                np.minimum.at(copied, j[high <= tiny], i[high <= tiny])
+                for centre, other in ((i, j), (j, i)):
+                    np.add.at(counts[0], centre[within := high < inside[centre]], 1)
+                    np.add.at(counts[1], other[within], 1)
         advance(rows.stop - rows.start)
-        return counts
 
     with runtime.stage("Balls", first) as advance:
-        return Overlap(
-            *sum(runtime.parallel_map(count, spans(first, _SIDE)), np.zeros((2, 1), np.int64))
-        )
+        runtime.parallel_map(count, spans(first, _SIDE))
+    return Overlap(counts[0], counts[1], np.where(copied < first, copied, -1))
 
 
 def contracted_barcode(space: Space, contracted: slice, free: slice, memory: float) -> Bars:

@@ -196,7 +196,7 @@ class Compare(Paired, Plot, total=False):
 
 @panel("Output")
 class BySample(Plot, total=False):
-    per_sample: Annotated[Target, File("Write each sample's figures", TABLES)]
+    per_sample: Annotated[Target, File("Write figures by sample", TABLES)]
 
 
 @panel("Output")
@@ -209,8 +209,13 @@ class Drift(Paired, BySample, total=False):
     groups: Annotated[Data, Option("LABELS", "Also report each label in this vector.")]
 
 
+@panel("Output")
+class Curating(Explained, total=False):
+    copies: Annotated[Target, File("Write the rows that are copies", TABLES)]
+
+
 @panel("Rows")
-class Mtd(Shuffling, Explained, total=False):
+class Mtd(Shuffling, Curating, total=False):
     new_ids: Annotated[Data, Option("SOURCE", "Names for the samples of NEW; --ids is for REAL.")]
 
 
@@ -220,7 +225,7 @@ class Srtd(Paired, Explained, total=False):
 
 
 @panel("Scores")
-class Pldiv(Scored, Truncating, Smoothing, Sampling, Explained, total=False):
+class Pldiv(Scored, Truncating, Smoothing, Sampling, Curating, total=False):
     groups: Annotated[Data, Option("LABELS", "Make a set for each label in this vector.")]
     epsilon: Annotated[float | None, Positive("E", "For pldiv_sparse.", default=0.95)]
     kernel: Annotated[str | None, Choice(

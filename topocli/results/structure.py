@@ -70,6 +70,16 @@ class Close(TypedDict):
     distance: Number
 
 
+class Share(TypedDict):
+    sample: str
+    share: Number
+
+
+class Gap(TypedDict):
+    side: str
+    sample: str
+
+
 class Layered(TypedDict):
     models: tuple[str, str]
     ordered: bool
@@ -94,6 +104,7 @@ _BY_CELL: dict[str, Any] = {
     "sizes": Count, "labels": Count, "distinct": Count, "rounded": Count,
     "drivers": Drivers | None, "closest": list[Close], "cause": str | None,
     "worst": list[Moved] | None, "pairs": list[Parted] | None, "groups": list[Labelled] | None,
+    "largest": list[Share], "copied": Count, "gaps": list[Gap],
 }  # fmt: skip
 
 

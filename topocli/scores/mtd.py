@@ -18,8 +18,24 @@ from topocli.summaries.subjects import Representation
 from topocli.summaries.summary import Cost, Size, Summary
 
 if TYPE_CHECKING:
+    from topocli.core.arrays import Floats
     from topocli.core.bars import Bars
+    from topocli.core.nearest import Lists
     from topocli.core.two_sets import Overlap
+
+
+@dataclass(frozen=True)
+class Within(Summary[Representation, "Lists"]):
+    """Each row's k nearest in its own set, numbered within that."""
+
+    eager = False
+
+    k: int
+
+    def finish(self, union: Representation, collector: None) -> Lists:
+        sets = (union.take(rows) for rows in np.split(np.arange(union.n), [union.first]))
+        columns = zip(*(each[Neighbours(self.k)] for each in sets), strict=True)
+        return core.nearest.Lists(*map(np.concatenate, columns))
 
 
 @dataclass(frozen=True)
@@ -35,13 +51,12 @@ class Balls(Summary[Representation, "Overlap"]):
             )
         lists = Neighbours(self.k).cost(size)
         return Cost(
-            working=lists.held + lists.lasting + 2**25 + size.n * size.first / 64,
+            working=lists.held + lists.lasting + 2**25,
             seconds=size.pass_seconds,
         )
 
     def finish(self, union: Representation, collector: None) -> Overlap:
-        sets = (union.take(rows) for rows in np.split(np.arange(union.n), [union.first]))
-        radii = np.concatenate([each[Neighbours(self.k)].distances[:, -1] for each in sets])
+        radii = union[Within(self.k)].distances[:, -1]
         pruned = core.pruning.pruned(union.space, union.space, 2 * self.k, reorder=False)
         return core.two_sets.overlap(union.space, union.first, radii, pruned)
 
@@ -112,8 +127,12 @@ def coverage(union: Representation, *, neighbours: int) -> float:
 
 
 @quantity(kind="sets", needs=lambda neighbours: [Balls(neighbours)])
-def balls(union: Representation, *, neighbours: int) -> Overlap:
-    return union[Balls(neighbours)]
+def balls(union: Representation, *, neighbours: int) -> tuple[Overlap, Floats]:
+    """Also, for each row that the other set does not reach, that share of its neighbours."""
+    found, real = union[Balls(neighbours)], np.arange(union.n) < union.first
+    astray = np.where(real, found.holds, found.held) == 0
+    nearest = union[Within(neighbours)].rows + np.where(real, 0, union.first)[:, None]
+    return found, astray * astray[nearest].mean(1)
 
 
 @quantity(kind="sets", needs=_BOTH[:1])

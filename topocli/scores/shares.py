@@ -8,17 +8,16 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 from topocli import core
 from topocli.lazy import np
 from topocli.scores.declaration import Summaries, quantity
-from topocli.scores.pldiv import pldiv
 from topocli.summaries.homology import Barcode
 from topocli.summaries.subjects import Representation
-from topocli.summaries.trees import SCALE, factor, scale_needs
+from topocli.summaries.trees import factor, scale_needs
 
 if TYPE_CHECKING:
     from topocli.core.arrays import Floats, Ints
     from topocli.core.tree import Tree
 
 _CLOSEST = 5
-_ROUNDING = 1e-4  # of a long edge: one input in two batches gives rows this close
+_DEEPEST = 100  # rows in a chain of outliers
 _STANDS_OUT, _MUCH = 8, 0.1  # a row's share over the mean one, and that of all such rows
 
 
@@ -41,6 +40,12 @@ class Profile(NamedTuple):
         first = np.unique(ends, return_index=True)[1]
         return ends[:, ::-1].ravel()[first], self.tree.weights[first // 2]
 
+    def originals(self) -> Ints:
+        """For each row, the first that it is a copy of, or −1."""
+        labels = self.tree.clusters(self.copies)
+        first = np.unique(labels, return_index=True)[1][labels]
+        return np.where(first == np.arange(self.tree.n), -1, first)
+
     def closest(self) -> list[tuple[Ints, float]]:
         """The nearest pairs that are no copies."""
         span = slice(self.copies, self.copies + _CLOSEST)
@@ -58,23 +63,30 @@ def profile(
 ) -> Profile:
     tree, n = member[Barcode(rescale, 0, None).tree].scaled(factor(member, rescale)), member.n
     areas = np.square(np.minimum(tree.weights, max_edge or math.inf)) / 4
-    shares, positive = tree.charged(areas), tree.weights[tree.weights > 0]
-    long = positive[len(positive) * 19 // 20] if len(positive) else 0.0
-    copies = int(tree.weights.searchsorted(long * _ROUNDING ** (1 + member.space.angular), "right"))
+    shares, rounding = tree.charged(areas), core.ties.rounding(tree.weights, member.space.angular)
+    copies = int(tree.weights.searchsorted(rounding, "right"))
     # Copies share nothing, so the mean is over the distinct rows.
     drivers = np.flatnonzero(shares * (n - 1 - copies) > _STANDS_OUT * areas.sum())
     few = len(drivers) <= max(n // 50, 12) and not max_dim
-    if not few or shares[drivers].sum() <= _MUCH * areas.sum():
+    drivers, edges = _outermost(tree, drivers if few else drivers[:0])
+    if shares[drivers].sum() <= _MUCH * areas.sum():
         return Profile(tree, shares, copies, drivers[:0], math.nan)
-    apart = ~np.isin(core.arrays.unpack(tree.pairs), drivers).any(0)
-    without = float(areas[apart].sum())
-    if apart.sum() < n - len(drivers) - 1:  # the rest hung together through them
-        rest = member.take(np.delete(np.arange(n), drivers))
-        rest.found |= {SCALE: member[SCALE]} if rescale else {}
-        without = pldiv(rest, rescale=rescale, max_dim=0, max_edge=max_edge)
-    return Profile(
-        tree, shares, copies, drivers[np.argsort(-shares[drivers], kind="stable")], without
-    )
+    drivers = drivers[np.argsort(-shares[drivers], kind="stable")]
+    return Profile(tree, shares, copies, drivers, float(np.delete(areas, edges).sum()))
+
+
+def _outermost(tree: Tree, rows: Ints) -> tuple[Ints, Ints]:
+    """The rows that come off the tree leaf by leaf, and their edges. The others are bridges."""
+    ends = np.array(core.arrays.unpack(tree.pairs))
+    (edges,) = np.nonzero(np.isin(ends, rows).any(0))
+    vertices, ends = np.unique(ends[:, edges], return_inverse=True)
+    loose, kept = np.isin(vertices, rows), np.ones(len(edges), bool)
+    for _ in range(_DEEPEST):
+        degree = np.bincount(ends[:, kept].ravel(), minlength=len(vertices))
+        if not (stripped := kept & (loose & (degree == 1))[ends].any(0)).any():
+            break
+        kept &= ~stripped
+    return np.setdiff1d(vertices[loose], vertices[ends[:, kept]]), edges[~kept]
 
 
 @quantity(kind="set", needs=scale_needs)

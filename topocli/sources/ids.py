@@ -1,6 +1,5 @@
 """The names that a source gives its own samples, which show whether two inputs are in step."""
 
-import re
 from collections.abc import Callable, Sequence
 from contextlib import suppress
 from functools import cache, partial
@@ -9,12 +8,11 @@ from pathlib import Path
 from topocli import files, runtime
 from topocli.errors import InputError
 from topocli.sources.collection import Member, file_named
-from topocli.sources.labels import as_text, read_labels
+from topocli.sources.labels import ID_COLUMN, as_text, read_labels
 from topocli.sources.layer import Ids, Layer
 from topocli.sources.stored import Stored
 
 _NAMES = ("ids", "sample_ids")
-_ID_COLUMN = re.compile(r"(.*[_ .])?ids?", re.IGNORECASE)
 
 
 class IdFinder:
@@ -57,11 +55,11 @@ class IdFinder:
 
     def _in_columns(self, parts: Sequence[Member], n: int, beside: Sequence[Path]) -> Ids | None:
         """The first column that is named id or whose values all differ, or else a file of ids."""
-        for name in sorted(parts[0].stored.beside, key=lambda name: not _ID_COLUMN.fullmatch(name)):
+        for name in sorted(parts[0].stored.beside, key=lambda name: not ID_COLUMN.fullmatch(name)):
             columns = [
                 member.stored.beside[name] for member in parts if name in member.stored.beside
             ]
-            bind = bool(_ID_COLUMN.fullmatch(name))
+            bind = bool(ID_COLUMN.fullmatch(name))
             if len(columns) == len(parts) and (
                 bind or not name or columns[0].dtype.kind != "f" or not columns[0].hidden
             ):

@@ -2,13 +2,16 @@
 
 import csv
 import re
+from collections import Counter
+from collections.abc import Callable, Sequence
+from functools import partial
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 
-from topocli import files
-from topocli.core.arrays import Array
+from topocli import files, runtime
+from topocli.core.arrays import Array, Ints
 from topocli.errors import InputError
 from topocli.sources.collection import is_path, open_source, split_source
 from topocli.sources.formats import READERS
@@ -18,6 +21,8 @@ from topocli.sources.formats.text import head, open_text, records
 from topocli.sources.names import listing
 from topocli.sources.stored import Selection, reading
 
+Columns = Sequence[tuple[str, Callable[[], list[str]]]]  # each one's name, and a way to its cells
+ID_COLUMN = re.compile(r"(.*[_ .])?ids?", re.IGNORECASE)
 _TITLES = 3  # lines that may stand above a header
 _HEADING = re.compile(r"(name|text|sentence|prompt|token|word|sample|file(name)?)s?|category", re.I)
 _SAVETXT = re.compile(r"-?[0-9]\.[0-9]{18}e[+-][0-9]+")
@@ -32,24 +37,40 @@ def as_text(values: Array) -> list[str]:
     ]
 
 
-def read_labels(source: Any, n: int, option: str) -> list[str]:
-    """One label for each of n rows."""
+def read_labels(source: Any, n: int, option: str, ids: Sequence[str] = ()) -> list[str]:
+    """One label for each of n rows. If its table also lists the rows' `ids`, those match them."""
     label = str(source) if is_path(source) else f"the {option} array"
     path, name = split_source(source) if is_path(source) else ("", "")
     if READERS.get(Path(path).suffix.lower(), "").startswith("text") and Path(path).exists():
-        labels = _from_text(files.admit(path), name, n)
+        labels, beside = _from_text(files.admit(path), name, n)
     else:
-        labels = _from_vectors(
-            np.asarray(source) if hasattr(source, "iloc") else source, label, option
-        )
+        source = np.asarray(source) if hasattr(source, "iloc") else source
+        labels, beside = _from_vectors(source, label, option)
     if len(labels) != n:
         raise InputError(
             f"{option} needs one value for each of {n} rows, but {label} has {len(labels)}."
         )
-    return labels
+    if (order := _matching(ids, beside)) is None:
+        return labels
+    runtime.note(f"{label} lists the samples in another order, so it is matched by their ids")
+    return [labels[k] for k in order]
 
 
-def _from_vectors(source: Any, label: str, option: str) -> list[str]:
+def _matching(ids: Sequence[str], columns: Columns) -> Ints | None:
+    """Each id's row in the column that holds them all, unless that is its own row already."""
+    wanted, order = np.array([name.strip() for name in ids], object), None
+    numbers = all(map(is_number, wanted))  # any ranking would match those
+    for heading, read in columns if len(wanted) else ():
+        if not numbers or ID_COLUMN.fullmatch(heading):
+            cells = np.array([cell.strip() for cell in read()], object)
+            if np.array_equal(cells, wanted):
+                return None
+            if order is None and Counter(cells) == Counter(wanted):
+                order = cells.argsort(kind="stable")[wanted.argsort(kind="stable").argsort()]
+    return order
+
+
+def _from_vectors(source: Any, label: str, option: str) -> tuple[list[str], Columns]:
     """One vector, or one from each file of a glob, as shards are saved."""
     members = open_source(source, Selection(), label).members
     if len(members) == 1 and members[0].stored.beside and not members[0].stored.is_vector:
@@ -62,12 +83,18 @@ def _from_vectors(source: Any, label: str, option: str) -> list[str]:
     if len(vectors) != 1 and not shards:
         choice = f" Pick one of {listing([m.label for m in vectors])}." if vectors else ""
         raise InputError(f"{option} needs one vector, and {label} holds {len(vectors)}.{choice}")
-    return [text for member in vectors for text in as_text(member.stored[...])]
+    beside: Columns = [
+        (key.rpartition("/")[2], lambda stored=stored: as_text(stored[...]))
+        for key, stored in vectors[0].siblings.items()
+        if len(vectors) == 1 and stored.shape == vectors[0].stored.shape and not stored.fault
+    ]
+    return [text for member in vectors for text in as_text(member.stored[...])], beside
 
 
-def _from_text(path: Path, name: str, n: int) -> list[str]:
+def _from_text(path: Path, name: str, n: int) -> tuple[list[str], Columns]:
     """One label per line, or one column of a table."""
     head(path)
+    rows: list[list[str]] = []
     with reading(path, csv.Error), open_text(path) as file:
         if path.suffix.lower() == ".txt" and not name:
             cells = _below_header([line.strip() for line in file if line.strip()], n, path)
@@ -76,7 +103,13 @@ def _from_text(path: Path, name: str, n: int) -> list[str]:
             marks = [m for m in "\t;," if all(len(split(line, m)) > 1 for line in lines[-n:])]
             rows = [split(line, marks[0] if marks else "\x1f") for line in lines]
             cells = _column(rows, name, n, path) if rows else []
-    return as_text(np.array(cells, float)) if all(map(_SAVETXT.fullmatch, cells)) else cells
+    header = rows[-n - 1] if len(rows) > n else []
+    beside: Columns = [
+        (header[k] if k < len(header) else "", partial(list, column))
+        for k, column in enumerate(zip(*rows[-n:], strict=False))
+    ]
+    saved_as_floats = all(map(_SAVETXT.fullmatch, cells))
+    return as_text(np.array(cells, float)) if saved_as_floats else cells, beside
 
 
 def _column(rows: list[list[str]], name: str, n: int, path: Path) -> list[str]:

@@ -70,6 +70,7 @@ class Stored:
     # The columns that the format ties to its rows and that are no features. "" is the index.
     beside: dict[str, Stored] = field(default_factory=dict, kw_only=True)
     features: list[str] = field(default_factory=list, kw_only=True)  # its columns' names, if any
+    pooling: str = field(default="", kw_only=True)  # that `record` has applied
     chunk_rows: int = field(default=1, kw_only=True)  # that are decoded together
 
     random_access = False  # small pieces can be read at little cost

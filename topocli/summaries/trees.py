@@ -21,7 +21,7 @@ if TYPE_CHECKING:
     from topocli.core.tree import Dendrogram, Tree
 
 _SHORTCUTS_FROM = 1000  # rows
-_SPATIAL_FROM = 20_000  # below it, tiles beat k-d trees even in the plane
+_SPATIAL_FROM = 2000  # below it, a few tiles are as quick as a k-d tree
 
 
 @dataclass(frozen=True)
@@ -49,15 +49,22 @@ class SpanningTree(Summary[Representation, "Tree"]):
     def finish(self, member: Representation, forest: Forest | None) -> Tree | None:
         if forest:
             return forest.tree([member.space])
+        if np.array_equal(member[Copies()], np.arange(member.n)):
+            return self._of_distinct(member.space, member.space)
         distinct = core.copies.Distinct(member.space, member[Copies()])
-        if isinstance(space := distinct.space, core.cloud.Cloud) and _is_spatial(space):
+        return distinct.whole(self._of_distinct(distinct, distinct.space))
+
+    def _of_distinct(self, graph: Graph, space: Graph) -> Tree:
+        if isinstance(space, core.cloud.Cloud) and _is_spatial(space):
             pairs = core.spatial.spatial_tree(space.coordinates(slice(None)))
-            tree = core.tree.spanning_tree(space.n, pairs, space.lengths(pairs))
+            weights = space.lengths(pairs)
+            order = core.ties.edge_order(weights, pairs, graph.tie_keys)
+            tree = core.tree.Tree(space.n, pairs[order], weights[order])
             if self.any_ties or not tree.tied:
-                return distinct.whole(tree)
-        if pruned := core.pruning.pruned(distinct, space, 2):
-            return distinct.whole(tree_of(pruned, pruned.sift).relabelled(pruned.order))
-        return distinct.whole(tree_of(distinct))
+                return tree
+        if pruned := core.pruning.pruned(graph, space, 2):
+            return tree_of(pruned, pruned.sift).relabelled(pruned.order)
+        return tree_of(graph)
 
     def reordered(self, tree: Tree, order: Ints) -> Tree | None:
         return None if tree.tied and not self.any_ties else tree.relabelled(order.argsort())

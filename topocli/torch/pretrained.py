@@ -73,6 +73,11 @@ def text_batches(
     name: str, model: Any, texts: Sequence[str], size: int, most: int | None
 ) -> Batches:
     tokenizer = _load(transformers.AutoTokenizer, name, "tokenizer")
+    if len(tokenizer) <= len(tokenizer.all_special_tokens) + 1:  # it makes one up from no files
+        raise InputError(
+            f"{name} has no tokenizer files, so every word would be unknown. Save them there, with "
+            "tokenizer.save_pretrained."
+        )
     # On the right, padding moves no token's position, whatever the tokenizer would prefer.
     tokenizer.padding_side = "right"
     tokenizer.pad_token = tokenizer.pad_token or tokenizer.eos_token or tokenizer.unk_token

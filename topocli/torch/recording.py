@@ -61,7 +61,7 @@ def record(
     shapes: dict[str, tuple[int, ...]] = {}
     with Outputs() as outputs:
         outputs.plan("path", Path(path), (".h5", ".hdf5"))
-        outputs.write("path", partial(_write, _run(model, batches, layers, pool), shapes))
+        outputs.write("path", partial(_write, _run(model, batches, layers, pool), pool, shapes))
         outputs.commit()
     return shapes
 
@@ -177,6 +177,7 @@ def _run(
 
 def _write(
     batches: Iterator[dict[str, Any]],
+    pool: Pool,
     shapes: dict[str, tuple[int, ...]],
     stream: IO[bytes],
     suffix: str,
@@ -184,6 +185,7 @@ def _write(
     written: list[Any] = []
     count = 0
     with h5py.File(stream, "w", track_order=True) as file:
+        file.attrs["topocli_pool"] = pool or ""
         for batch in batches:
             rows = batch.pop("rows", None)
             if not batch.keys() - {"ids"}:

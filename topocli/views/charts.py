@@ -9,7 +9,7 @@ from matplotlib import colormaps
 from topocli.results.document import Document
 from topocli.views.canvas import Canvas, colour, label_ticks
 from topocli.views.findings import cautions, findings
-from topocli.views.series import SCALE, Series, grids, likeness, ranked
+from topocli.views.series import SCALE, Series, closeness, grids, likeness, ranked
 from topocli.views.wording import axis_titles, number, short, source_titles
 
 _NAMED_BARS = 30
@@ -118,7 +118,7 @@ def _partners(canvas: Canvas, pairs: Sequence[Document]) -> None:
 
     grids = [(grid, likeness(grid)) for grid in pairs if grid["ordered"]]
     grids = [entry for entry in grids if min(entry[1].shape) > 1]
-    grids = sorted(grids, key=lambda entry: -entry[1].max(1).mean())[:_MOST_PAIRS]
+    grids = sorted(grids, key=lambda entry: -closeness(entry[0]))[:_MOST_PAIRS]
     panels = canvas.panels(len(grids), 1.9, 1.9) if grids else []
     for axes, (grid, values) in zip(panels, grids, strict=False):
         down, across = (np.linspace(0, 1, count) for count in values.shape)
@@ -136,8 +136,9 @@ def _partners(canvas: Canvas, pairs: Sequence[Document]) -> None:
         )
     if panels:
         canvas.caption.append(
-            "Below: each layer's best partner by relative depth, for the layers along the bottom "
-            "(dots) and along the side (squares)."
+            f"The lower panels show the {len(panels)} most alike of the {len(pairs)} pairs. Dots "
+            "mark the best partner of each layer along the bottom, and squares of each along the "
+            "side."
         )
 
 

@@ -1,11 +1,12 @@
 """The tables that explain a score by its layers, its samples and its groups."""
 
 from collections.abc import Iterator, Sequence
+from itertools import zip_longest
 from typing import Any, NamedTuple
 
 from topocli.lazy import np
 from topocli.results.document import Document
-from topocli.views.series import grids, likeness
+from topocli.views.series import closeness, grids, likeness
 from topocli.views.wording import TextTable, fixed, number, short
 
 _TEXT = 90  # characters of a sample's name
@@ -54,20 +55,15 @@ def best_layers(result: Document) -> Iterator[TextTable]:
         yield from partners(pairs[0])
     elif pairs:
         rows = []
-        for grid in pairs:
+        for grid in sorted(pairs, key=lambda grid: -closeness(grid)):
             i, j = np.unravel_index((values := likeness(grid)).argmax(), values.shape)
             ends = _layer(grid, "rows", int(i)), _layer(grid, "columns", int(j))
-            rows.append(
-                [*grid["models"], *ends, fixed(values[i, j] if np.isfinite(values[i, j]) else None)]
-            )
-        headings = [
-            "model",
-            "and",
-            "layer (depth)",
-            "and",
-            "mean adjusted" if "adjusted" in result else "score",
-        ]
-        yield TextTable("Where each pair matches best", headings, rows, range(4))
+            figures = closeness(grid), values[-1, -1] if grid["ordered"] else np.nan, values[i, j]
+            texts = (fixed(each if np.isfinite(each) else None) for each in figures)
+            rows.append([" and ".join(map(short, grid["models"])), *texts, " and ".join(ends)])
+        title = "Each pair, by " + ("its mean adjusted score" if "adjusted" in result else "score")
+        headings = ["models", "best partners", "last layers", "best pair", "that pair (depth)"]
+        yield TextTable(title, headings, rows, (0, 4))
 
 
 class Spot(NamedTuple):
@@ -79,8 +75,7 @@ class Spot(NamedTuple):
 
 
 def spots(result: Document) -> list[Spot]:
-    """For `drift` and `pldiv`."""
-    found, keys = [], [key for key in ("groups", "worst", "pairs", "closest") if key in result]
+    found, keys = [], [key for key in _TABLES if key in result]
     for place, (cell, *own) in (
         enumerate(zip(result.cells(), *(result.in_cells(result[key]) for key in keys), strict=True))
         if keys
@@ -120,7 +115,10 @@ def _pairs(records: Sequence[Any]) -> TextTable:
         for r in records
     ]
     return TextTable(
-        "The pairs that parted or joined", ["sample", "and", "", "by"], rows, (0, 1, 2)
+        "The pairs that parted or joined against the overall spread",
+        ["sample", "and", "", "by"],
+        rows,
+        (0, 1, 2),
     )
 
 
@@ -135,7 +133,14 @@ def _groups(records: Sequence[Any]) -> TextTable:
         ]
         for r in records
     ]
-    headings = ["group", "samples", "mean error", "neighbours lost", "same label before", "after"]
+    headings = [
+        "group",
+        "samples",
+        "mean error",
+        "neighbours lost",
+        "own group's share of neighbours, before",
+        "after",
+    ]
     return TextTable("By group", headings, rows)
 
 
@@ -146,7 +151,29 @@ def _closest(records: Sequence[Any]) -> TextTable:
     )
 
 
-_TABLES = {"worst": _worst, "pairs": _pairs, "groups": _groups, "closest": _closest}
+def _largest(records: Sequence[Any]) -> TextTable:
+    rows = [[short(r["sample"], _TEXT), f"{r['share']:.1%}"] for r in records]
+    return TextTable("The rows that add most, where junk often shows", ["sample", "share"], rows)
+
+
+def _gaps(records: Sequence[Any]) -> TextTable:
+    names = (
+        [short(r["sample"], _TEXT) for r in records if r["side"] == side]
+        for side in ("REAL", "NEW")
+    )
+    columns = {
+        heading: own
+        for heading, own in zip(("real, and missed", "new, and outside"), names, strict=True)
+        if own
+    }
+    rows = list(zip_longest(*columns.values(), fillvalue=""))
+    return TextTable("Rows from where the sets do not overlap", list(columns), rows, (0, 1))
+
+
+_TABLES = {
+    "groups": _groups, "worst": _worst, "pairs": _pairs,
+    "largest": _largest, "closest": _closest, "gaps": _gaps,
+}  # fmt: skip
 
 
 def in_brief(result: Document) -> Iterator[TextTable]:
@@ -163,9 +190,10 @@ def in_brief(result: Document) -> Iterator[TextTable]:
 def main_spot(result: Document, found: Sequence[Spot]) -> Spot | None:
     if "worst" not in result:
         return found[0] if found and "rows" not in result else None
-    worst = result.in_cells(result["worst"])
+    worst, errors = result.in_cells(result["worst"]), result.flat("rms_error")
 
     def size(spot: Spot) -> float:
-        return float(sum(r["error"] or r["lost"] or 0 for r in worst[spot.place] or ()))
+        moves = [r["error"] or r["lost"] or 0 for r in worst[spot.place] or ()]
+        return float(errors[spot.place] or sum(moves) / max(len(moves), 1))
 
     return max(found, key=size, default=None)

@@ -12,13 +12,17 @@ _GAP = 0.03  # from chance, at which a set is said to differ
 _MOST = 6  # lines of a kind
 
 
+_SUMMARIES = {
+    "matched": ["A score is the mean over every layer's best partner, and not the outputs' alone."],
+    "best": ["A score is that of the two layers that match best, and not the outputs'."],
+}
 _CAUSES = {
     "rows": "a few rows hold nearly all of the change",
     "scale": "one factor explains the change",
     "offset": "one added vector explains the change",
     "order": "the rows are in another order",
     "rotation": "a rotation explains the change, as when features are permuted",
-    "diffuse": "the change is spread over the rows, with no simple cause",
+    "diffuse": "no simple cause explains the change",
 }
 
 
@@ -27,7 +31,7 @@ def findings(result: Document) -> list[str]:
         [s for s in ranked(result) if np.isfinite(s.values).any()] if "scores" in result else []
     )
     if "cause" in result:
-        return list(_drift(result))
+        return [*_drift(result), *(_regrouping(result) if "groups" in result else ())]
     if not series:
         return []
     return [
@@ -55,6 +59,9 @@ def _drift(result: Document) -> Iterator[str]:
             )
             line = f"The first layer that departs is {short(first)}." if first else ""
             line = line or ("No layer departs." if "departs" in result else "")
+            shifted = [k for k, cause in enumerate(own) if cause in ("scale", "offset", "order")]
+            if shifted and not first and "departs" in result:
+                at, line = shifted[0], "No layer departs far, but rounding does not look like this."
             if own[at] in _CAUSES:
                 where = "There, " if first else f"In {short(layers[at])}, " * bool(layers[at])
                 size = "" if np.isnan(error[at]) else f"rms_error {number(error[at])}, "
@@ -67,6 +74,25 @@ def _drift(result: Document) -> Iterator[str]:
             yield f"{short(copy)}: " * bool(copy) + line.strip()
     if copies[_MOST:]:
         yield f"The other {len(copies) - _MOST} copies changed no more than these."
+
+
+def _regrouping(result: Document) -> Iterator[str]:
+    """The group whose neighbours changed most in kind, in any layer."""
+    shifts = [
+        (abs(group["alike_after"] - group["alike_before"]), cell, group)
+        for cell, groups in zip(result.cells(), result.in_cells(result["groups"]), strict=True)
+        for group in groups or ()
+        if group["size"] >= 10 and None not in (group["alike_before"], group["alike_after"])
+    ]
+    if shifts and (greatest := max(shifts, key=lambda shift: shift[0]))[0] >= 0.1:
+        _, cell, group = greatest
+        before, after = group["alike_before"], group["alike_after"]
+        where = " of ".join(short(name) for name in cell if name is not None)
+        yield (
+            f"The group {short(group['label'])} {'gathers' if after > before else 'scatters'}"
+            f"{f' in {where}' * bool(where)}: {after:.0%} of its rows' neighbours belong to it, "
+            f"against {before:.0%} before."
+        )
 
 
 def _coverage(result: Document, series: list[Series]) -> Iterator[str]:
@@ -98,7 +124,10 @@ def _coverage(result: Document, series: list[Series]) -> Iterator[str]:
             if worse
             else f"scores about as another draw of {real} would"
         )
-        if worse or both_ways:  # the other scores can miss a difference, so they reassure no one
+        if copied := result.in_cells(result["copied"])[k] if "copied" in result else 0:
+            yield f"{short(name)} copies {real} in {copied:,} of its rows, which flatters it."
+        # The other scores can miss a difference, so they reassure no one.
+        if worse or (both_ways and not copied):
             yield f"{short(name)} {'partly ' * how.startswith('lies')}{verdict}."
 
 
@@ -115,8 +144,7 @@ def _drivers(result: Document) -> Iterator[str]:
     ):
         of = f" of {short(name)}" if name else ""
         if copies := size - distinct + rounded:
-            nearly = f", {rounded:,} of them but for rounding" * bool(rounded)
-            lines.append(f"{copies:,} of the {size:,} rows{of} are copies of others{nearly}.")
+            lines.append(f"{copies:,} of the {size:,} rows{of} are copies of others.")
         if few:
             count, names = (
                 len(few["samples"]),
@@ -142,12 +170,20 @@ def _findings(result: Document, series: list[Series]) -> Iterator[str]:
     elif "rows" in result:
         order = np.argsort(-first.values if first.rising else first.values, kind="stable")
         order = order[np.isfinite(first.values[order])]
+        # Of several files' layers, only those of one name compare.
+        tails = [row.partition("/")[2] for row in result["rows"]]
+        if len(result["inputs"]) > 1 and tails[-1] and tails.count(tails[-1]) > 1:
+            order = order[[tails[k] == tails[-1] for k in order]]
+        if not len(order):
+            return
         word = "diverse" if first.score.direction == "diversity" else "alike"
         most, least = (f"{short(result['rows'][k])} ({first.text(k)})" for k in order[[0, -1]])
         if len(order) > 1 and first.values[order[0]] != first.values[order[-1]]:
             yield f"By {first.title}, the most {word} is {most}, and the least {least}."
             for free in (
-                each for each in series[1:2] if "scale-free" in each.remark and not first.remark
+                each
+                for each in series[1:2]
+                if "scale-free" in each.remark and not first.remark and len(order) == len(tails)
             ):
                 if (best := int(np.nanargmax(free.values))) != order[0]:
                     yield f"Scale decides that: without it, {short(result['rows'][best])} leads."
@@ -181,3 +217,13 @@ def _best_cell(result: Document, series: list[Series]) -> Iterator[str]:
     figures = ", ".join(f"{each.score.title} {each.text(at)}" for each in used)
     best = "Most alike" if "grids" in result else "Best match"
     yield f"{best}: {names[0]} and {names[1]} ({'adjusted ' * bool(adjusted)}{figures})."
+    if "grids" in result:
+        nearest = np.nan_to_num(values, nan=-np.inf).argmax(1)
+        mutual = [
+            f"{short(rows[i])} and {short(rows[j])}"
+            for i, j in enumerate(nearest)
+            if i < j and nearest[j] == i and i not in at and values[i, j] >= _UNRELATED
+        ]
+        if mutual:
+            yield f"Also each other's nearest: {'; '.join(mutual[:_MOST])}."
+        yield from _SUMMARIES.get(str(result["settings"].get("summary")), ())

@@ -6,7 +6,7 @@ from collections.abc import Iterator
 from topocli.lazy import np
 from topocli.results.document import Document
 from topocli.results.tables import tidy
-from topocli.views.series import Series, all_series, ranked
+from topocli.views.series import Series, all_series, ranked, scale_free
 from topocli.views.wording import TextTable, fixed, number, short
 
 TOP = 5  # pairs of each kind that a table names
@@ -38,11 +38,12 @@ def _statistics(result: Document, name: str) -> dict[str, list[str]]:
         columns["adjusted"] = list(map(scaled.text, places))
     if result.has(name, "p_value"):
         columns["p_value"] = [fixed(value, 3) for value in result.flat(name, "p_value")]
-    for part in ("equal_size", "scale_free"):
-        if result.has(name, part) and (
-            part == "scale_free" or len(set(result.get("sizes", ()))) > 1
-        ):
-            columns[part] = list(map(number, result.flat(name, part)))
+    unequal = result.has(name, "equal_size") and len(set(result.get("sizes", ()))) > 1
+    if unequal:
+        columns["equal_size"] = list(map(number, result.flat(name, "equal_size")))
+    if result.has(name, "scale_free"):
+        heading = "scale-free at equal size" if unequal else "scale_free"
+        columns[heading] = list(map(number, scale_free(result, name).flat))
     return columns
 
 
@@ -62,9 +63,11 @@ def _numbers(result: Document) -> TextTable:
 
 def _list(result: Document) -> TextTable:
     columns = {"": result["rows"]}
-    for key, heading in (("sizes", "samples"), ("distinct", "distinct")):
-        if key in result:
-            columns[heading] = [f"{count:,}" for count in result[key]]
+    for key, heading in (("sizes", "samples"), ("distinct", "distinct"), ("copied", "copied")):
+        if any(counts := result.get(key, ())):
+            if key == "distinct":
+                counts = np.subtract(counts, result.get("rounded", 0))
+            columns[heading] = [f"{count:,}" for count in counts]
     for each in all_series(result):
         for key, cells in _statistics(result, name := each.score.name).items():
             if key in ("value", "p_value") or "cause" not in result:

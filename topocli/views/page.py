@@ -2,7 +2,6 @@
 
 import base64
 import io
-import json
 from typing import Any
 
 from jinja2 import Environment, PackageLoader, StrictUndefined
@@ -14,10 +13,17 @@ from topocli.views.explanations import best_layers, main_spot, partners, spots
 from topocli.views.findings import findings
 from topocli.views.listings import listings
 from topocli.views.matrices import abridged, shade
-from topocli.views.series import SCALE, Series, grids, likeness, ranked
+from topocli.views.series import SCALE, Series, closeness, grids, ranked
 from topocli.views.wording import axis_titles, fixed, number, short
 
 _MOST = 80  # rows or columns of a matrix; of a larger one, every so many are shown
+_QUESTIONS = {
+    "compare": "Which models are alike?",
+    "layers": "Which layers match?",
+    "drift": "What changed, and where?",
+    "mtd": "Does the new set cover the real one?",
+    "pldiv": "How diverse is it?",
+}
 
 
 def _hover(result: Document, series: Series, at: tuple[int, ...], figures: dict[str, Any]) -> str:
@@ -88,7 +94,7 @@ def _details(result: Document) -> tuple[list[dict[str, Any]], dict[int, str]]:
                 "about": [],
             }
         )
-    for grid in sorted(grids(result), key=lambda grid: likeness(grid).max(1).mean()):
+    for grid in sorted(grids(result), key=closeness):
         if set(grid["models"]) <= set(result.get("columns", ())):
             (i, j), count = map(result["columns"].index, grid["models"]), len(result["columns"])
             links[i * count + j] = links[j * count + i] = f"pair-{i}-{j}"
@@ -129,6 +135,7 @@ def render(result: Document) -> str:
     charts = _charts(result, links)
     return environment.get_template("page.html").render(
         command=result.get("command", "result"),
+        question=_QUESTIONS.get(result.get("command", "")),
         sources=sources,
         findings=findings(result),
         scale=SCALE * any(chart["series"].adjusted for chart in charts),
@@ -140,16 +147,17 @@ def render(result: Document) -> str:
         tables=[*listings(result), *(best_layers(result) if len(details) > 1 else ())],
         details=details,
         notes=result.get("notes", ()),
-        settings={
-            key: value if isinstance(value, str) else json.dumps(value, ensure_ascii=False)
-            for key, value in (
-                {
-                    "samples": list(
-                        dict.fromkeys(e["samples"] for e in result["inputs"] if "samples" in e)
-                    )
-                }
-                | result["settings"]
-                | result["derived"]
-            ).items()
-        },
+        settings=_settings(result),
     )
+
+
+def _settings(result: Document) -> dict[str, str]:
+    def text(value: Any) -> str:
+        if isinstance(value, list):
+            parts = list(map(text, value))
+            return parts[0] if len(set(parts)) == 1 else ", ".join(parts)
+        return ("yes" if value else "no") if isinstance(value, bool) else str(value)
+
+    samples = [entry["samples"] for entry in result["inputs"] if "samples" in entry]
+    given = {"samples": samples} | result["settings"] | result["derived"]
+    return {key: text(value) for key, value in given.items() if value not in (None, [])}

@@ -122,9 +122,20 @@ def ranked(result: Document) -> list[Series]:
             )
         found.append(each)
         if result.has(name, "scale_free"):
-            found.append(
-                each._replace(
-                    values=result.array(name, "scale_free"), errors=None, remark=", scale-free"
-                )
-            )
+            free, remark = scale_free(result, name), each.remark + ", scale-free"
+            found.append(each._replace(values=free, errors=None, remark=remark))
     return found
+
+
+def scale_free(result: Document, name: str) -> Floats:
+    """At equal size, since the spread that it divides by does not depend on the size."""
+    free, whole = result.array(name, "scale_free"), result.array(name)
+    equal = result.array(name, "equal_size") if result.has(name, "equal_size") else whole
+    return free * equal / np.where(whole > 0, whole, 1)
+
+
+def closeness(grid: Document) -> float:
+    """The mean `likeness` of each layer and its best partner, both ways."""
+    values = likeness(grid)
+    best = [each[np.isfinite(each)] for each in (values.max(0), values.max(1))]
+    return float(np.mean([each.mean() for each in best])) if len(best[0]) else -np.inf

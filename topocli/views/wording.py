@@ -45,8 +45,12 @@ def with_error(value: float | None, error: float | None, bounded: bool = False) 
 
 
 def short(name: str, most: int = 32) -> str:
+    """Names often differ at their ends, and sentences are read from their start."""
     name = printable(name)
-    return name if len(name) <= most else f"{name[: most // 2 - 1]}…{name[-(most // 2) :]}"
+    if len(name) <= most:
+        return name
+    end = 0 if name.count(" ") > 3 else most // 2
+    return f"{name[: most - end - 1]}…{name[len(name) - end :]}"
 
 
 def source_titles(result: Document) -> tuple[str, str]:

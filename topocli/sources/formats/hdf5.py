@@ -209,6 +209,9 @@ def read_hdf5(path: Path, selection: Selection) -> Listing:
     with reading(path, *_FAULTS), _open(path) as file:
         groups: dict[str, Any] = {}
         found = dict(_walk(file["/"], path, "", [file], groups))
+        if isinstance(pooling := file.attrs.get("topocli_pool"), str):
+            for stored in found.values():
+                stored.pooling = pooling
         ordered = all(
             len(group) < 2 or group.id.get_create_plist().get_link_creation_order()
             for group in groups.values()
