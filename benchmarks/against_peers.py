@@ -36,11 +36,27 @@ def one(n, width, dtype="float32"):
     return lambda: [cloud(n, width, 0, dtype)]
 
 
+def halves(n, width):
+    rows = inputs.embeddings
+    return lambda: [
+        saved(f"half_{n}_{width}_{k}", lambda k=k: rows(2 * n, width)[k::2]) for k in (0, 1)
+    ]
+
+
+def with_noise(n, width):
+    def rounded():
+        return np.load(cloud(n, width)).astype("f2").astype("f4")
+
+    return lambda: [cloud(n, width), saved(f"rounded_{n}_{width}", rounded)]
+
+
 def special(kind, count, n=10_000):
     def make(seed):
         rng, x = np.random.default_rng(seed), inputs.embeddings(n, 256, seed)
         if kind == "duplicates":
             return x[np.random.default_rng(0).integers(300, size=n)]
+        if kind == "one-hot":
+            return inputs.tied(kind, n, 256, seed)
         if kind == "tight":
             return (1e2 * x[rng.integers(5, size=n)] + 1e-3 * x).astype("f4")
         from scipy.spatial.distance import squareform
@@ -136,10 +152,14 @@ def cases():
         "scipy_sweep",
     )
     for n in (50, 200):
-        yield Case(f"srtd, {n} × 64", "srtd", pair(n, 64), "srtd", "ripser giotto giotto_collapsed")
+        yield Case(f"srtd, {n} × 64", "srtd", pair(n, 64), "srtd", "redzed ripser giotto_collapsed")
     for n, width in ((50, 64), (3000, 2), (3000, 4096)):
         yield Case(
-            f"barcode, {n:,} × {width:,}", "barcode", one(n, width), "bars", "ripser giotto gudhi"
+            f"barcode, {n:,} × {width:,}",
+            "barcode",
+            one(n, width),
+            "bars",
+            "redzed ripser giotto gudhi_ripser",
         )
     for n, width in ((50, 64), (5000, 4096), (1000, 100_000), (50_000, 64), (50_000, 1024)):
         yield Case(
@@ -150,16 +170,12 @@ def cases():
             "numpy_cka" + " ckatorch" * (n <= 5000),
             {"score": "cka"},
         )
-    for score, options in (("cka_debiased", {"unbiased": True}), ("cka_rbf", {"kernel": "rbf"})):
-        yield Case(
-            f"{score}, 8,000 × 512",
-            "cka",
-            pair(8000, 512),
-            score,
-            "ckatorch",
-            {"score": score},
-            options,
-        )
+    for score, peer, options in (
+        ("cka_debiased", "numpy_cka_debiased", {}),
+        ("cka_rbf", "ckatorch", {"kernel": "rbf"}),
+    ):
+        name = f"{score}, 8,000 × 512"
+        yield Case(name, "cka", pair(8000, 512), score, peer, {"score": score}, options)
     for n, width in (*sizes[:4], (50_000, 2), (50_000, 3), (50_000, 64)):
         peers = "scipy_linkage " * (n <= 10_000) + "quitefastmst" * (width <= 64)
         yield Case(f"pldiv, {n:,} × {width:,}", "pldiv", one(n, width), "pldiv", peers)
@@ -261,9 +277,49 @@ def cases():
     )
 
 
+def neighbour_and_set_cases():
+    def shape(n, width):
+        return f"{n:,} × {width:,}"
+
+    neighbours = "faiss_mutual_knn sklearn_mutual_knn"
+    for score, peers, shapes in (
+        ("mutual_knn", neighbours, ((200, 64), (2000, 4096), (20_000, 64), (20_000, 3))),
+        ("rsa", "scipy_rsa", ((200, 64), (3000, 2048))),
+        ("dcor", "dcor", ((200, 64), (3000, 2048))),
+        ("procrustes", "numpy_procrustes", ((200, 64), (1000, 4096), (50_000, 256))),
+    ):
+        for n, width in shapes:
+            name = f"{score}, {shape(n, width)}"
+            yield Case(name, "nts", pair(n, width), score, peers, {"score": score})
+    options = {"score": "mutual_knn"}
+    name = "mutual_knn, 10,000 × 256, 300 distinct"
+    yield Case(name, "nts", special("duplicates", 2), None, neighbours, options)
+    name = "mutual_knn, 10,000 × 256, one-hot"
+    yield Case(name, "nts", special("one-hot", 2), None, neighbours, options)
+    options = {"score": "cknna", "metric": "cosine"}
+    yield Case("cknna, 4,000 × 512", "nts", pair(4000, 512), "cknna", "numpy_cknna", options)
+    for score, peer, shapes in (
+        ("coverage", "prdc", ((200, 64), (3000, 2048), (8000, 8))),
+        ("mtd_new", "redzed_mtd", ((200, 64), (1500, 3), (1500, 2048))),
+    ):
+        for n, width in shapes:
+            name = f"{score}, two of {shape(n, width)}"
+            yield Case(name, "mtd", halves(n, width), score, peer, {"score": score})
+    for n, width in ((200, 64), (2000, 4096), (200_000, 256)):
+        name, options = f"row errors, {shape(n, width)}", {"score": "max_error"}
+        yield Case(name, "drift", with_noise(n, width), "max_error", "numpy_errors", options)
+    models = [lambda k=k: inputs.stack(6, 1000, 512, 6 * k) for k in range(4)]
+    name = "compare, 4 models of 6 × 1,000 × 512"
+    yield Case(name, "compare", lambda: [make() for make in models], None, "scipy_compare")
+    for n, width in ((150, 3), (600, 32)):
+        options, peers = {"max_dim": 2}, "redzed holos gudhi_ripser"
+        name = f"H2 barcode, {shape(n, width)}"
+        yield Case(name, "barcode", one(n, width), "bars", peers, options, options)
+
+
 def flags(options):
     for name, value in options.items():
-        yield "-k" if name == "k" else f"--{name}"
+        yield "-k" if name == "k" else f"--{name.replace('_', '-')}"
         if value is not True:
             yield value
 
@@ -274,7 +330,7 @@ def seconds(value):
 
 def measure(case, python):
     files, options = case.files(), case.options
-    if case.function in ("nts", "srtd", "cka", "layers"):  # no peer gives a chance level unasked
+    if case.function in ("nts", "srtd", "cka", "layers", "mtd", "compare"):  # no peer gives chance
         options = {"permutations": 0} | options
     peers = {}
     for peer in case.peers.split():
@@ -328,7 +384,7 @@ def main():
     arguments = parser.parse_args()
     print(machine())
     header("Job", "Fastest peer", "Command", "×", "API", "×", "MB, ours / peer", "Gap")
-    for case in cases():
+    for case in (*cases(), *neighbour_and_set_cases()):
         if re.search(arguments.rows, case.name):
             measure(case, arguments.peers)
 

@@ -347,14 +347,6 @@ def giotto_collapsed(x, y=None):
     return giotto(x, y, collapse=True)
 
 
-def gudhi(x):
-    from gudhi.sklearn.rips_persistence import RipsPersistence
-
-    return np.diff(
-        RipsPersistence(1, input_type="full distance matrix").fit_transform([distances(x)])[0]
-    ).sum()
-
-
 # Similarity and diversity
 
 

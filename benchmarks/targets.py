@@ -1,6 +1,6 @@
 """Measure topocli against its floors: speed, scaling, memory, reading and start-up.
 
-With no names, it runs everything but `dask`, which takes about a quarter of an hour.
+With no names, it runs everything but `huge` and `dask`, which take a quarter of an hour each.
 """
 
 import argparse
@@ -77,9 +77,29 @@ def homology(peers):
         best = min(runs, key=lambda name: runs[name].json["seconds"])
         ours = run(in_process("barcode", "bars", file, max_dim=max_dim))
         faster(f"H{max_dim} barcode, {n:,} rows, API", ours, runs[best], best, bound)
-    small, large = (run(topocli("srtd", *real_pair(n), *BARE)) for n in (500, 10_000))
-    each = (large.megabytes - small.megabytes) * 2**20 / 10_000**2
-    report("srtd, 10,000 rows", large, "", f"{each:.0f} n² bytes", "≤ 12", each <= 12)
+    (ours,) = race(topocli("barcode", real_pair(1500)[0], "--max-dim", "2"), rounds=1)
+    report("H2 barcode, 1,500 rows", ours, "", "", "accepted", True)
+    srtd_memory(real_pair(10_000), 10_000)
+
+
+def srtd_memory(files, n):
+    """Beyond a small job's memory and the rows themselves, as stored and centred."""
+    small, large = (run(topocli("srtd", *each, *BARE)) for each in (real_pair(500), files))
+    rows = 2 * sum(file.stat().st_size for file in files)
+    each = ((large.megabytes - small.megabytes) * 2**20 - rows) / n**2
+    report(f"srtd, {n:,} rows", large, "", f"{each:.1f} n² bytes", "≤ 12", each <= 12)
+
+
+def huge(peers):
+    files = [
+        saved(f"{name}_30000", lambda name=name: np.load(inputs.real(name))[:30_000])
+        for name in ("sentences", "sentences_3")
+    ]
+    srtd_memory(files, 30_000)
+    ours = run(topocli("pldiv", inputs.real("million")))
+    report(
+        "pldiv, 1,000,000 × 384 token states", ours, "", "", "≤ 6,000 MB", ours.megabytes <= 6000
+    )
 
 
 def cliffs(peers):
@@ -266,6 +286,7 @@ TARGETS = {
         scale,
         startup,
         *features.ALL,
+        huge,
         dask,
     )
 }
@@ -278,7 +299,7 @@ def main():
     arguments = parser.parse_args()
     print(machine())
     header("Job", "topocli", "Against", "Ratio", "Target", "Met")
-    for name in arguments.names or list(TARGETS)[:-1]:
+    for name in arguments.names or list(TARGETS)[:-2]:
         TARGETS[name](arguments.peers)
 
 

@@ -154,3 +154,31 @@ def test_markdown_keeps_samples_as_text(cli):
     assert "<code>a | `b` &lt;img src=x&gt; **c** [d](e) @someone</code>" in html
     assert "cause: rows" in html
     assert json.loads(Path("d.json").read_text())["worst"][0]["sample"] == name
+
+
+def test_a_small_offset_that_passes_is_still_told_in_the_log(cli):
+    np.savez("a", layer_0=X, layer_1=X)
+    np.savez("b", layer_0=X, layer_1=X + 0.3)
+    cli("drift a.npz b.npz -o r.json")
+    ran = cli("check r.json --max max_error=0.2")
+    assert ran.code == 0 and "rounding does not look like this. In layer_1, one added" in ran.err
+
+
+def test_a_bound_that_points_the_wrong_way_gets_a_note():
+    result = topocli.drift(X, -X)
+    assert "use --max" in topocli.check(result, min={"max_error": 0.2}).notes[0]
+    assert not topocli.check(result, min={"max_error": 0.2}, max={"max_error": 9}).notes
+
+
+def test_a_change_in_some_rows_is_counted():
+    copy = X + NOISE * (np.arange(200) < 50)[:, None]
+    assert "only 50 of the 200 rows" in topocli.drift(X, copy).notes[0]
+    assert not topocli.drift(X, X + NOISE).notes
+
+
+def test_a_group_that_gathers_is_the_finding(cli):
+    np.save("a", NOISE)
+    np.save("b", NOISE + 9 * (np.arange(200) < 60)[:, None])
+    Path("labels.txt").write_text("p\n" * 60 + "q\n" * 140)
+    out = cli("drift a.npy b.npy --groups labels.txt --format table").out
+    assert "The group p gathers: 100% of its rows' neighbours" in out

@@ -34,19 +34,19 @@ def listing():
     ("number", "line"),
     [
         (signal.SIGINT, "srtd a.npy b.npy -s srtd,rtd,max_rtd"),
-        (signal.SIGTERM, "srtd a.npy b.npy --sample 200 --max-dim 2"),
+        (signal.SIGTERM, "srtd a.npy b.npy --sample 700 --max-dim 2"),
     ],
 )
 def test_a_signal_keeps_the_older_file(here, number, line):
     for seed, name in enumerate("ab"):
-        np.save(name, cloud("gaussian", 6000, 2, seed))
+        np.save(name, cloud("gaussian", 10_000, 2, seed))
     Path("r.json").write_text("older")
     before, (terminal, end) = listing(), pty.openpty()
     arguments = [*COMMAND, *line.split(), "-o", "r.json", "--barcode", "b.csv"]
     with subprocess.Popen(arguments, stderr=end, env=os.environ | {"TERM": "xterm"}) as process:
         os.close(end)
         shown = b""
-        while b"Homology" not in shown and b"Ripser" not in shown:  # its progress bar
+        while b"Homology" not in shown and b"Collapsing" not in shown:  # its progress bar
             shown += os.read(terminal, 4096)
         process.send_signal(number)
         with suppress(OSError):

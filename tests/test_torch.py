@@ -133,6 +133,14 @@ def test_extract_text(cli, refused):
     assert list(together) == ["layer_0", "layer_1", "layer_2"]
     assert all(one[name] == pytest.approx(rows, abs=1e-4) for name, rows in together.items())
 
+    cli("extract left t.txt -o last.h5 --pool last")
+    assert "pooled by mean, and a copy by last" in cli("drift all.h5 last.h5").err
+    config = transformers.BertConfig(
+        vocab_size=9, hidden_size=4, num_hidden_layers=1, num_attention_heads=1, intermediate_size=4
+    )
+    transformers.BertModel(config).save_pretrained("bare")
+    refused("extract bare t.txt -o x.h5", "tokenizer")
+
     Path("right/custom.py").write_text("open('ran', 'w')")
     Path("right/config.json").write_text(
         '{"model_type": "own", "auto_map": {"AutoConfig": "custom.C", "AutoModel": "custom.M"}}'

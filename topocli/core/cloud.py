@@ -3,8 +3,10 @@
 from __future__ import annotations
 
 import copy
+import math
 import threading
 from contextlib import suppress
+from functools import cached_property
 from typing import TYPE_CHECKING, NamedTuple
 
 import numpy as np
@@ -90,6 +92,7 @@ class Cloud(Space):
         self.angular = metric != "euclidean"
         self._samples: Ints | None = None
         self._frame: Frame | None = None
+        self._rough: Floats | None = None
         self._lock = threading.Lock()
         # At most a quarter of the rows' own size, and nothing for rows that are quick to compare.
         slots = (
@@ -111,18 +114,20 @@ class Cloud(Space):
             self.weights = np.full(self.n, 1 / self.gap_unit)
 
     def _feature_summary(self) -> tuple[Floats, Floats, Floats]:
-        def summarize(span: slice) -> tuple[Floats, Array, Array]:
+        def summarize(span: slice) -> list[Array]:
             block = self.rows[span]
             if self.angular:
                 block = block * self.weights[span, None]
-            block = np.asfortranarray(block) if self.width < 16 else block  # for long inner loops
-            return block.sum(0, dtype=np.float64), block.min(0), block.max(0)
+            # Narrow rows go side by side, since NumPy's inner loops run along them.
+            block = block.reshape(-1, self.width * math.gcd(len(block), fold))
+            parts = block.sum(0, dtype=np.float64), block.min(0), block.max(0)
+            return [part.reshape(-1, self.width) for part in parts]
 
-        blocks = spans(self.n, max(64, 4 * _CACHED_VALUES // self.width))
-        sums, least, most = zip(
-            *runtime.parallel_map(summarize, blocks, self._seconds), strict=True
-        )
-        return np.sum(sums, 0), np.min(least, 0).astype(float), np.max(most, 0).astype(float)
+        fold = 1 << (512 // self.width).bit_length() >> 1 or 1
+        blocks = spans(self.n, max(64, 4 * _CACHED_VALUES // self.width // fold * fold))
+        found = runtime.parallel_map(summarize, blocks, self._seconds)
+        sums, least, most = map(np.concatenate, zip(*found, strict=True))
+        return sums.sum(0), least.min(0).astype(float), most.max(0).astype(float)
 
     @property
     def _seconds(self) -> float:
@@ -139,10 +144,29 @@ class Cloud(Space):
         block *= 1 / self.gap_unit
         return block
 
-    def singles(self, span: slice | Ints) -> Array:
-        """The same, in float32 if the frame holds them so."""
-        frame = self._frame or self.frame
-        return self.centred(span) if frame.fine or frame.rows is None else frame.rows_at(span)
+    def singles(self, span: slice | Ints) -> Singles:
+        """The same in float32, and by its arithmetic where that loses nothing more."""
+        if (centre := self._single_centre) is None:
+            return self.centred(span).astype(np.float32)
+        block: Singles = self.rows[span if self._samples is None else self._samples[span]] - centre
+        block *= np.float32(1 / self.gap_unit)
+        return block
+
+    @cached_property
+    def _single_centre(self) -> Singles | None:
+        if self.angular or self.rows.itemsize > 4 or not 1e-30 < self.gap_unit < 1e30:
+            return None
+        near = np.abs(self._centre).max() < 4 * self.gap_unit
+        return self._centre.astype(np.float32) if near else None
+
+    def rough_norms(self) -> Floats:
+        """The centred rows' squared norms, to float32's precision, with no need for a frame."""
+        if self._rough is None:
+            if self._frame:
+                return self._frame.norms
+            blocks = map(self.singles, spans(self.n, 2 * _CACHED_VALUES // self.width))
+            self._rough = np.concatenate([np.vecdot(block, block) for block in blocks], dtype=float)
+        return self._rough
 
     def _blurred(self) -> float:
         """The share of pairs that float32 cannot tell from a row's nearest."""
@@ -152,7 +176,8 @@ class Cloud(Space):
         rows = self.centred(np.random.default_rng(0).choice(self.n, count, replace=False))
         norms = np.vecdot(rows, rows)
         both = np.add.outer(norms, norms)
-        squared = both - 2 * (rows @ rows.T)
+        with runtime.blas_threads(1):  # once woken, its threads would spin against ours
+            squared = both - 2 * (rows @ rows.T)
         marks = np.vecdot(rows, np.arange(1.0, self.width + 1))
         squared[(marks == marks[:, None]) & (norms == norms[:, None])] = 1e300  # copies are at 0
         close = squared - squared.min(1, keepdims=True) < gram_error(self.width, np.float32) * both
@@ -326,15 +351,18 @@ class Cloud(Space):
         return left @ (left if on_diagonal(tile) else self.centred(tile[1])).T
 
     def cross_product(self, other: Cloud, precise: bool) -> Array:
-        """XᵀY for the two frames' rows."""
-        total = None
-        for span in spans(self.n, 8192):
+        """XᵀY for the two sets of centred rows."""
+        total, norms = None, []
+        for span in spans(self.n, min(max(2**17 // self.width, 2 * self.width), 8192)):
             left = self.centred(span) if precise else self.singles(span)
             right = left if other is self else (other.centred if precise else other.singles)(span)
             block = left.T @ right
             total = block if total is None else np.add(total, block, out=total)
+            if right is left and not precise:  # while they are at hand
+                norms.append(np.vecdot(left, left))
             runtime.stop_if_cancelled()
         assert total is not None
+        self._rough = np.concatenate(norms, dtype=float) if norms else self._rough
         return total
 
     def _squares(self, block: Block) -> Floats:
@@ -374,6 +402,7 @@ class Cloud(Space):
     def take(self, samples: Ints) -> Cloud:
         frame, other = self.frame.take(samples), copy.copy(self)
         other.n, other._frame, other._lock = len(samples), frame, threading.Lock()
+        other._rough = None if self._rough is None else self._rough[samples]
         other._samples = samples if self._samples is None else self._samples[samples]
         return other
 

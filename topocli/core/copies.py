@@ -7,11 +7,11 @@ import numpy as np
 from topocli.core import ties
 from topocli.core.arrays import LOW_HALF, Ints, Pairs, pack
 from topocli.core.jit import kernel
-from topocli.core.space import Derived, Space
+from topocli.core.space import Overlay, Space
 from topocli.core.tree import Tree, spanning_tree
 
 
-class Distinct(Derived):
+class Distinct(Overlay):
     """One vertex for all the copies of a row. An edge stands for the first of its pairs."""
 
     def __init__(self, space: Space, first: Ints) -> None:

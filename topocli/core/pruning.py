@@ -35,7 +35,7 @@ from topocli.core.flags import flagged, room_for
 from topocli.core.jit import kernel, subroutine
 from topocli.core.passes import Turnstile, for_each_tile
 from topocli.core.products import gram_error
-from topocli.core.space import Derived, Graph
+from topocli.core.space import Graph, Overlay
 
 _FROM = 4e11  # n² · width, below which the probe costs more than it can save
 _NARROWEST, _WIDEST = 96, 8192
@@ -52,7 +52,7 @@ def _principal_axes(cloud: Cloud, k: int) -> tuple[Floats, int] | None:
     """The axes and the r that make it cheapest to find each row's k nearest, if any would help."""
     generator, norms = np.random.default_rng(0), cloud.frame.norms
     sample = generator.choice(cloud.n, min(cloud.n, 2048 + cloud.n // 25, 8192), replace=False)
-    x = cloud.centred(sample).astype(np.float32)
+    x = cloud.singles(sample)
     axes = generator.standard_normal((cloud.width, min(cloud.width // 2, 320)), np.float32)
     for _ in range(2):
         axes = np.linalg.qr(x.T @ (x @ axes))[0]
@@ -94,7 +94,7 @@ def _by_splits(short: Singles, rows: Ints, side: int) -> list[Ints]:
     return _by_splits(short, rows[:half], side) + _by_splits(short, rows[half:], side)
 
 
-class Pruned(Derived):
+class Pruned(Overlay):
     """The graph of a cloud, with its vertices in `order`."""
 
     space: Cloud

@@ -88,7 +88,7 @@ class Graph(ABC):
         return lengths
 
 
-class Derived(Graph):
+class Overlay(Graph):
     """A graph that weighs its edges as a space does, unless it says otherwise."""
 
     def __init__(self, space: "Space") -> None:

@@ -4,7 +4,7 @@ import numpy as np
 
 from topocli import runtime
 from topocli.core.arrays import Array, Floats, Ints, Pairs, Singles, Tile, pack, spans, unpack
-from topocli.core.space import Derived, Slack, Space
+from topocli.core.space import Overlay, Slack, Space
 
 _BATCH = 256
 
@@ -58,7 +58,7 @@ def _approach(space: Space, picks: Ints, waiting: Ints, radius: Floats) -> None:
     runtime.parallel_map(update, spans(len(waiting), 1024), len(picks) * space.width * 1e-8)
 
 
-class SparseRips(Derived):
+class SparseRips(Overlay):
     def __init__(self, space: Space, epsilon: float) -> None:
         super().__init__(space)
         self._epsilon = epsilon

@@ -45,7 +45,7 @@ class Loud(Summary[Representation, "dict[str, Any]"]):
         cloud = member.space
         if not isinstance(cloud, core.cloud.Cloud) or cloud.constant:
             return {}
-        if rows := heaviest(cloud.frame.norms):
+        if rows := heaviest(cloud.rough_norms()):
             return {"rows": rows}
         for step in (1 + min(cloud.n * cloud.width // _SAMPLED_VALUES, cloud.n // 64), 1):
             spans = core.arrays.spans(cloud.n, step * (1 + _SAMPLED_VALUES // cloud.width))

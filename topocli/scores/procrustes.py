@@ -46,7 +46,7 @@ class Shape(Summary[Representation, "Singles"]):
             rows = vectors * np.sqrt(np.maximum(values, 0))
         else:
             rows = cloud.singles(everything)
-        norm = math.sqrt(cloud.frame.norms.sum()) or 1.0
+        norm = math.sqrt(cloud.rough_norms().sum()) or 1.0
         shape = np.empty(rows.shape, np.float32)
         np.multiply(rows, 1 / norm, out=shape, casting="same_kind")
         return shape

@@ -116,19 +116,20 @@ def _from_features(
     clouds: Sequence[Cloud], cells: Sequence[tuple[int, int]], precise: bool
 ) -> list[Alignment]:
     """⟨XXᵀ, YYᵀ⟩ = ‖XᵀY‖², which needs no n × n matrix."""
-    diagonals = [cloud.frame.norms for cloud in clouds]
 
     def inner(cell: tuple[int, int]) -> float:
-        i, j = cell
-        product = clouds[i].cross_product(clouds[j], precise)
+        product = clouds[cell[0]].cross_product(clouds[cell[1]], precise)
         advance(1)
-        total = np.einsum("ij,ij->", product, product, dtype=np.float64)
-        return float(total - (diagonals[i] * diagonals[j]).sum())
+        return float(np.vecdot(product, product).sum(dtype=np.float64))
 
     wanted = list(dict.fromkeys([*cells, *((k, k) for k in range(len(clouds)))]))
     with runtime.stage("Kernels", len(wanted)) as advance:
         sums = runtime.parallel_map(inner, wanted, clouds[0].n * clouds[0].width ** 2 * 1e-11)
-    found = dict(zip(wanted, sums, strict=True))
+    diagonals = [cloud.frame.norms if precise else cloud.rough_norms() for cloud in clouds]
+    found = {
+        (i, j): total - float((diagonals[i] * diagonals[j]).sum())
+        for (i, j), total in zip(wanted, sums, strict=True)
+    }
     margins = [core.hsic.Margins.of(diagonal, -diagonal) for diagonal in diagonals]
     return [
         core.hsic.Alignment(found[i, j], found[i, i], found[j, j], margins[i], margins[j])
