@@ -302,6 +302,65 @@ def faiss_mutual_knn(x, y):
     return (lists[0][:, :, None] == lists[1][:, None]).sum() / lists[0].size
 
 
+def sklearn_mutual_knn(x, y):
+    from sklearn.neighbors import NearestNeighbors
+
+    search = NearestNeighbors(n_neighbors=10, n_jobs=-1)
+    a, b = (search.fit(rows).kneighbors(return_distance=False) for rows in (x, y))
+    return (a[:, :, None] == b[:, None]).sum() / a.size
+
+
+def numpy_cknna(x, y):
+    n, kernels, masks = len(x), [kernel_matrix(z, "cosine") for z in (x, y)], []
+    for kernel in kernels:
+        np.fill_diagonal(kernel, -2)
+        masks.append(kernel >= np.partition(kernel, -10, axis=1)[:, -10, None])
+
+    def hsic(i, j):
+        p, q = (kernels[k] * (masks[i] & masks[j]) for k in (i, j))
+        crossed = 2 * p.sum(0) @ q.sum(1) / (n - 2)
+        return np.vdot(p, q.T) + p.sum() * q.sum() / (n - 1) / (n - 2) - crossed
+
+    return hsic(0, 1) / np.sqrt(hsic(0, 0) * hsic(1, 1))
+
+
+def numpy_errors(x, y):
+    """The greatest row error, without its cause."""
+    gaps = x - y
+    return np.sqrt(np.vecdot(gaps, gaps).max() / x.var(0, dtype=float).sum())
+
+
+def numpy_procrustes(x, y):
+    x, y = (z - z.mean(0) for z in (x, y))
+    if x.shape[1] > len(x):
+        x, y = (np.linalg.qr(z.T, "r").T for z in (x, y))
+    return np.linalg.norm(x.T @ y, "nuc") / np.sqrt(np.square(x).sum() * np.square(y).sum())
+
+
+def scipy_compare(*models):
+    """The default scores, with every layer's matrix, tree, neighbours and kernel reused."""
+
+    def prepare(x):
+        z = (x - x.mean(0)) / x.std(0)
+        d, kernel = distances(z), z @ z.T
+        np.fill_diagonal(kernel, 0)
+        sums, n = kernel.sum(0), len(z)
+        kernel += sums.sum() / (n - 1) / (n - 2) - np.add.outer(sums, sums) / (n - 2)
+        np.fill_diagonal(kernel, 0)
+        nearest = np.sort(np.argpartition(d, 10, axis=1)[:, :11])
+        return d, prim(d), nearest, kernel.ravel() / np.linalg.norm(kernel)
+
+    layers = [list(map(prepare, model)) for model in models]
+    cells = [
+        (nts_of(*a[:2], *b[:2]), (a[2][:, :, None] == b[2][:, None]).sum(), a[3] @ b[3])
+        for k, first in enumerate(layers)
+        for second in layers[:k]
+        for a in first
+        for b in second
+    ]
+    return np.sum(cells)
+
+
 def scipy_rsa(x, y):
     from scipy.stats import spearmanr
 

@@ -18,7 +18,7 @@ def model(name, rows=5000):
 
 
 def real(name):
-    """`tokens` of DistilBERT, or the `sentences` or `million` tokens of MiniLM, from make_embeddings.py."""
+    """`tokens`, `sentences` or `million`, from make_embeddings.py."""
     if not (DATA / f"{name}.npy").exists():
         sys.exit(f"{DATA / name}.npy is missing. Run `make bench-data` first.")
     return DATA / f"{name}.npy"

@@ -38,7 +38,8 @@ class Lists(NamedTuple):
 class Shelves:
     def __init__(self, n: int, k: int, first_copies: Ints) -> None:
         self._k, self._copies, room = k, first_copies, 2 * k + 12
-        self._limit = np.full(n, np.inf, np.float32)
+        among_copies = np.bincount(first_copies)[first_copies] > k
+        self._limit = np.where(among_copies, np.float32(0), np.float32(np.inf))
         self._count, self._who = np.zeros(n, np.int32), np.empty((n, room), np.int32)
         self._bounds = np.empty((n, 2, room), np.float32)
         self._best = Lists(np.zeros((n, k), np.int32), np.full((n, k), np.inf))

@@ -12,6 +12,7 @@ from topocli.core.jit import kernel_per_dtype
 
 _BLOCK_VALUES = 2**19
 _EXPLAINED = 0.1  # the share of the squared error that an explanation may leave
+_GLANCE = 48  # rows, on which an explanation that leaves half of the error is dropped
 _SEARCHED = 2.5e7  # pairs, in looking for each row's nearest
 
 
@@ -83,21 +84,27 @@ class RowErrors:
         total, generator = self.squared.sum(), np.random.default_rng(seed)
         if total <= 1e-12 * self.variance * self.n:
             return "none"
-        few = max(self.n // 20, 1)
+        few, width = max(self.n // 20, 1), self._a.shape[1]
+        sought = min(int(_SEARCHED / self.n), 2**24 // width)
+        turned = min(2000 if width <= 1024 else 500, 2**25 // width)
+
+        def judged(share: Callable[[np.random.Generator, int], float], count: int) -> float:
+            first = share(generator, _GLANCE)
+            return first if first > 0.5 or count <= _GLANCE else share(generator, count)
+
         left: dict[str, Callable[[], float]] = {  # the share of the error that each leaves
             "rows": lambda: 1 - np.partition(self.squared, -few)[-few:].sum() / total,
             "scale": lambda: (
                 1 - self._along.sum() / (self._aa.sum() or 1) * self._along.sum() / total
             ),
             "offset": lambda: 1 - self._shift @ self._shift / self.n / total,
-            "order": lambda: self._left_by_order(generator),
-            "rotation": lambda: self._left_by_rotation(generator),
+            "order": lambda: judged(self._left_by_order, sought),
+            "rotation": lambda: judged(self._left_by_rotation, turned),
         }
         return next((cause for cause, share in left.items() if share() <= _EXPLAINED), "diffuse")
 
-    def _left_by_order(self, generator: np.random.Generator) -> float:
-        count, shares = max(int(_SEARCHED / self.n), 48), self.squared / self.squared.sum()
-        count = min(count, max(2**24 // self._a.shape[1], 48))
+    def _left_by_order(self, generator: np.random.Generator, count: int) -> float:
+        shares = self.squared / self.squared.sum()
         rows = np.flatnonzero(shares)
         weights = shares[rows]
         if len(rows) > count:
@@ -134,9 +141,8 @@ class RowErrors:
                 return None
         return np.unique(np.concatenate(found))
 
-    def _left_by_rotation(self, generator: np.random.Generator) -> float:
-        width = self._a.shape[1]
-        count = min(self.n, 2000 if width <= 1024 else 500, max(2**25 // width, 32))
+    def _left_by_rotation(self, generator: np.random.Generator, count: int) -> float:
+        width, count = self._a.shape[1], min(self.n, count)
         rows = np.sort(generator.choice(self.n, count, replace=False))
         x, y = (side.take(rows).astype(np.float64) for side in (self._a, self._b))
         if width > count:

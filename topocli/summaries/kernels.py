@@ -109,7 +109,8 @@ class Linear(Kernel):
 def _features_are_cheaper(clouds: Sequence[Cloud], cells: Sequence[tuple[int, int]]) -> bool:
     widths = [cloud.width for cloud in clouds]
     crossed = sum(2 * widths[i] * widths[j] for i, j in cells if i != j)
-    return sum(w * w for w in widths) + crossed < clouds[0].n * sum(w + 50 for w in widths)
+    per_entry = sum(50 + cloud.width * (not cloud.kept) for cloud in clouds)
+    return sum(w * w for w in widths) + crossed < clouds[0].n * per_entry
 
 
 def _from_features(
