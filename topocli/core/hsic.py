@@ -60,9 +60,12 @@ def hsic(inner: float, k: Margins, m: Margins, debiased: bool) -> tuple[float, f
 class KernelSums:
     """Accumulates those sums for every pair of several kernel matrices, tile by tile."""
 
-    def __init__(self, count: int, n: int, centred: bool) -> None:
-        """`centred` says that the rows of every matrix sum to 0."""
-        self._centred = centred
+    def __init__(self, count: int, n: int, centred: bool, leading: int = 0) -> None:
+        """`centred` says that the rows of every matrix sum to 0.
+
+        If some matrices are `leading`, they are only wanted against the rest.
+        """
+        self._centred, self._leading = centred, leading
         self._diagonal = np.zeros((count, n))
         self._rows = np.zeros((count, n))
         self._inner = np.zeros((count, count))
@@ -76,11 +79,12 @@ class KernelSums:
             flat[:, :: height + 1] = 0
         whole = flat.shape[1] // _CHUNK * _CHUNK
         chunks = flat[:, :whole].reshape(count, -1, _CHUNK).transpose(1, 0, 2)
-        # For a few long rows, two general products beat BLAS's symmetric one.
-        halves = np.array_split(chunks, 2, axis=1) if 1 < count <= 32 else [chunks]
-        inner = np.vstack(
-            [(half @ chunks.transpose(0, 2, 1)).sum(0, np.float64) for half in halves]
-        )
+        if k := self._leading:
+            inner = np.diag(np.vecdot(chunks, chunks).sum(0, np.float64))
+            inner[:k, k:] = (chunks[:, k:] @ chunks[:, :k].mT).sum(0, np.float64).T
+        else:  # for a few long rows, two general products beat BLAS's symmetric one
+            halves = np.array_split(chunks, 2, axis=1) if 1 < count <= 32 else [chunks]
+            inner = np.vstack([(half @ chunks.mT).sum(0, np.float64) for half in halves])
         inner += flat[:, whole:] @ flat[:, whole:].T
         axes = () if self._centred else (2,) if on_diagonal(tile) else (2, 1)
         margins = [stack.sum(axis, dtype=np.float64) for axis in axes]

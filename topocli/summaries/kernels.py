@@ -31,14 +31,15 @@ class Kernel(Summary[Pair, "Alignment"]):
         return Cost(seconds=size.n**2 * 5e-11, passes=2, precise=True)
 
     def scans(self, pairs: Sequence[Pair]) -> list[Scan]:
-        return [Scan(pairs, list(dict.fromkeys(m for pair in pairs for m in pair.members)), None)]
+        members = dict.fromkeys([*(pair.a for pair in pairs), *(pair.b for pair in pairs)])
+        return [Scan(pairs, list(members), None)]
 
     def conclude(self, scan: Scan) -> Sequence[Alignment]:
-        sums = scan.collector or self.sums(scan.members, self.precise, centred=False)
+        sums = scan.collector or self.sums(scan, self.precise, centred=False)
         return [sums.alignment(i, j) for i, j in _cells(scan)]
 
-    def sums(self, members: Sequence[Representation], precise: bool, centred: bool) -> KernelSums:
-        sums, spaces = core.hsic.KernelSums(len(members), members[0].n, centred), _spaces(members)
+    def sums(self, scan: Scan, precise: bool, centred: bool) -> KernelSums:
+        members, sums, spaces = scan.members, _empty_sums(scan, centred), _spaces(scan.members)
         turnstile, seconds = core.passes.Turnstile(), core.passes.seconds_per_tile(spaces[0])
 
         def visit(turn: int, tile: Tile, stack: Array) -> None:
@@ -51,6 +52,13 @@ class Kernel(Summary[Pair, "Alignment"]):
 
         core.passes.for_each_tile("Kernels", spaces, visit, np.float64 if precise else np.float32)
         return sums
+
+
+def _empty_sums(scan: Scan, centred: bool) -> KernelSums:
+    # Unshuffled layers share one product, so that a layer and its copy score exactly 1.
+    shuffled = all(pair.b.root is not pair.b for pair in scan.subjects)
+    leading = shuffled * len({pair.a for pair in scan.subjects})
+    return core.hsic.KernelSums(len(scan.members), scan.members[0].n, centred, leading)
 
 
 def _spaces(members: Sequence[Representation]) -> list[Any]:
@@ -92,9 +100,7 @@ class Linear(Kernel):
             and all(m.root.pending for m in scan.members)
             and _are_clouds(scan.members)
         ):
-            scan = scan._replace(
-                collector=core.hsic.KernelSums(len(scan.members), pairs[0].n, True)
-            )
+            scan = scan._replace(collector=_empty_sums(scan, centred=True))
         return [scan]
 
     def conclude(self, scan: Scan) -> Sequence[Alignment]:
@@ -102,7 +108,7 @@ class Linear(Kernel):
         if not scan.collector and centred and _features_are_cheaper(_spaces(scan.members), cells):
             return _from_features(_spaces(scan.members), cells, self.precise)
         # A precomputed matrix is far from centred, so much of it cancels.
-        sums = scan.collector or self.sums(scan.members, self.precise or not centred, centred)
+        sums = scan.collector or self.sums(scan, self.precise or not centred, centred)
         return [sums.alignment(i, j) for i, j in cells]
 
 
