@@ -30,6 +30,24 @@ def test_neighbour_lists_are_exact_whole_and_in_shares(kind, k):
     assert np.array_equal(requests[3][0][1][0][Neighbours(k)].rows, wanted)
 
 
+@pytest.mark.parametrize(("width", "metric"), [(1, "euclidean"), (3, "euclidean"), (3, "cosine")])
+@pytest.mark.parametrize("kind", CLOUDS)
+def test_neighbours_from_a_kd_tree_are_those_of_the_tiles(monkeypatch, kind, width, metric):
+    x = cloud(kind, 270, width)
+    x = x[x.any(1)] if metric == "cosine" else x
+    wanted = member(x, metric)[Neighbours(5)]
+    monkeypatch.setattr("topocli.scores.neighbours._SPATIAL_FROM", 2)
+    assert Neighbours(5).start(member(x, metric)) is None
+    assert all(map(np.array_equal, member(x, metric)[Neighbours(5)], wanted))
+
+
+def test_a_kd_tree_settles_a_few_ties_and_gives_up_on_many():
+    grid = np.indices((15, 15)).reshape(2, -1).T
+    found = nearest.spatial_lists(member(grid).space, 5)
+    assert np.array_equal(found.rows, reference.nearest(reference.distances(grid), 5))
+    assert nearest.spatial_lists(member(grid // 8).space, 5) is None
+
+
 def test_more_ties_than_can_spill_at_once(monkeypatch):
     monkeypatch.setattr("topocli.core.arrays.TILE_SIDE", 1024)
     d = matrix("equidistant", 500)

@@ -9,7 +9,9 @@ from typing import NamedTuple
 
 import numpy as np
 
+from topocli import runtime
 from topocli.core.arrays import LOW_HALF, Array, Floats, Ints, Singles, Tile, pack, spans
+from topocli.core.cloud import Cloud
 from topocli.core.flags import flagged, room_for
 from topocli.core.jit import helper, kernel, subroutine
 from topocli.core.sieve import upper_bound
@@ -24,6 +26,10 @@ class Lists(NamedTuple):
 
     rows: Array
     distances: Floats
+
+    @classmethod
+    def empty(cls, n: int, k: int) -> "Lists":
+        return cls(np.zeros((n, k), np.int32), np.full((n, k), np.inf))
 
     def matches(self, other: "Lists") -> Array:
         """Whether each neighbour is also in the other's list for that row."""
@@ -42,7 +48,7 @@ class Shelves:
         self._limit = np.where(among_copies, np.float32(0), np.float32(np.inf))
         self._count, self._who = np.zeros(n, np.int32), np.empty((n, room), np.int32)
         self._bounds = np.empty((n, 2, room), np.float32)
-        self._best = Lists(np.zeros((n, k), np.int32), np.full((n, k), np.inf))
+        self._best = Lists.empty(n, k)
         self._merged: list[Shelves] = []
 
     def add(self, spaces: Sequence[Graph], tile: Tile, stack: Sequence[Singles]) -> None:
@@ -92,6 +98,26 @@ class Shelves:
                 *self._best,
             )
         return self._best
+
+
+def spatial_lists(space: Cloud, k: int) -> Lists | None:
+    """The lists from a k-d tree, for few dimensions. None if too many distances are tied."""
+    from scipy.spatial import KDTree
+
+    n, points = space.n, space.coordinates(slice(None))
+    tree, best = KDTree(points, balanced_tree=False), Lists.empty(n, k)
+    left, count = tree.indices.astype(np.int64), k + 2
+    while len(left):
+        if count * len(left) > 4 * (k + 2) * n:
+            return None
+        gaps, near = tree.query(points[left], min(count, n), workers=runtime.current().threads)
+        # A row is done once a candidate lies beyond all that could tie with its k-th.
+        done = (gaps[:, -1] > gaps[:, k] * (1 + 1e-9) + 1e-12 * space.angular) | (count >= n)
+        row, slot = np.nonzero(done[:, None] & (near != left[:, None]))
+        i, j = left[row], near[row, slot]
+        _keep_nearest(i, j, space.lengths(pack(i, j)), space.places, *best)
+        left, count = left[~done], 2 * count
+    return best
 
 
 @subroutine

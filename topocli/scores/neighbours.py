@@ -19,6 +19,8 @@ if TYPE_CHECKING:
     from topocli.core.arrays import Ints
     from topocli.core.nearest import Lists, Shelves
 
+_SPATIAL_FROM = 8000  # rows; below it, the tiles take less than importing SciPy's k-d tree
+
 
 @dataclass(frozen=True)
 class Neighbours(Summary[Representation, "Lists"]):
@@ -37,13 +39,20 @@ class Neighbours(Summary[Representation, "Lists"]):
             tiles=True,
         )
 
+    def _is_spatial(self, member: Representation) -> bool:
+        return member.n >= _SPATIAL_FROM and member.space.width <= 3 and self.k <= 32
+
     def start(self, member: Representation) -> Shelves | None:
-        if may_prune(member):
+        if self._is_spatial(member) or may_prune(member):
             return None
         return core.nearest.Shelves(member.n, max(min(self.k, member.n - 1), 1), member[Copies()])
 
     def finish(self, member: Representation, shelves: Shelves | None) -> Lists:
         space, k = member.space, min(self.k, member.n - 1)
+        if self._is_spatial(member):
+            assert isinstance(space, core.cloud.Cloud)
+            if lists := core.nearest.spatial_lists(space, k):
+                return lists
         if not shelves and (pruned := core.pruning.pruned(space, space, k)):
             pruned.sift(shelves := core.nearest.Shelves(space.n, k, pruned.space.first_copies()))
             return shelves.lists(pruned).reordered(pruned.order.argsort())
