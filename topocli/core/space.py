@@ -11,7 +11,7 @@ import numpy as np
 
 from topocli import runtime
 from topocli.core import ties
-from topocli.core.arrays import Array, Floats, Ints, Pairs, Singles, Tile, tiles
+from topocli.core.arrays import Array, Floats, Ints, Pairs, Singles, Tile, tile_side, tiles
 from topocli.errors import InputError
 
 ROUNDING = 1 + 2.0**-20  # covers the float32 steps from a product to a stored lower bound
@@ -153,7 +153,8 @@ class Space(Graph):
                 matrix[tile[::-1]] = matrix[tile].T
             advance(1)
 
-        grid = tiles(self.n)
+        # A large lone tile is cut for two threads, its largest part first.
+        grid = tiles(self.n, min(tile_side(self.n), max(-(-self.n // 2), 512)))[::-1]
         with runtime.stage("Distances", len(grid)) as advance:
             runtime.parallel_map(fill, grid)
         return matrix
