@@ -1,6 +1,7 @@
-"""The texts that a model is to run on. Each line or cell is one, even if it is empty."""
+"""The texts that a model is to run on. Each line or cell is one, even an empty one among others."""
 
 import csv
+from collections.abc import Iterable
 from pathlib import Path
 from typing import Any
 
@@ -24,7 +25,10 @@ def _from_file(source: Any) -> list[str]:
     path = files.admit(file)
     if path.suffix.lower() in (".txt", ".text", "") and not column:
         with reading(path):
-            return path.read_text("utf-8-sig").removesuffix("\n").split("\n")
+            lines = path.read_text("utf-8-sig").split("\n")
+        while lines and not lines[-1].strip():
+            lines.pop()
+        return lines
     if not column:
         raise InputError(f"name the column of {path} that holds the texts, as {path}::NAME.")
     if path.suffix.lower() in (".csv", ".tsv", ".txt"):
@@ -44,12 +48,17 @@ def _column(path: Path, name: str) -> list[str]:
                     for cell in next(csv.reader([line], delimiter=separator), [])
                 ]
                 if name.casefold() in header:
-                    rows = list(csv.reader(file, delimiter=separator, strict=True))
-                    if odd := [
-                        k for k, row in enumerate(rows) if any(row) and len(row) != len(header)
-                    ]:
-                        raise InputError(
-                            f"{path} is ragged at row {odd[0]}. Quote any text with its separator."
-                        )
-                    return [row[header.index(name.casefold())] if any(row) else "" for row in rows]
+                    spaced = f"{separator} " in line
+                    rows = csv.reader(
+                        file, delimiter=separator, skipinitialspace=spaced, strict=True
+                    )
+                    return _cells(path, rows, header.index(name.casefold()), len(header))
     raise InputError(f"{path} has no column named {name}.")
+
+
+def _cells(path: Path, rows: Iterable[list[str]], column: int, width: int) -> list[str]:
+    """An empty row is none, but a lone column's empty text, which is written as "", counts."""
+    rows = [row for row in rows if "".join(row).strip() or len(row) == width == 1]
+    if odd := [k for k, row in enumerate(rows) if len(row) != width]:
+        raise InputError(f"{path} is ragged at row {odd[0]}. Quote any text with its separator.")
+    return [row[column] for row in rows]

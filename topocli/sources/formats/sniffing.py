@@ -1,6 +1,7 @@
 """Finding the separator, the header and the numeric columns in the first lines of a text table."""
 
 import csv
+import io
 import re
 from collections import Counter
 from collections.abc import Sequence
@@ -52,10 +53,8 @@ def split(line: str, separator: str | None) -> list[str]:
         return [cell.strip() for cell in line.split(separator)]
     if separator is None:
         return [cell.strip('"') for cell in re.findall(r'"[^"]*"|\S+', line)]
-    return [
-        cell.strip()
-        for cell in next(csv.reader([line], delimiter=separator, skipinitialspace=True))
-    ]
+    rows = csv.reader(io.StringIO(line), delimiter=separator, skipinitialspace=True)
+    return [cell.strip() for cell in next(rows)]
 
 
 def is_blank(line: str) -> bool:

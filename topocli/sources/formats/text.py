@@ -30,7 +30,7 @@ from topocli.sources.stored import InMemory, Listing, Selection, reading, unread
 
 _HEAD_LINES, _HEAD_CHARACTERS = 200, 2**16
 _LARGE_FILE = 2**24  # bytes
-_OPEN_CELL = re.compile(r'(?:^|(?<=[,;\t]))"(?:[^"]|"")*$')
+_OPEN_CELL = re.compile(r'(?:^|(?<=[,;\t])|(?<=[,;] ))"(?:[^"]|"")*$')
 _NUMBER = r"[-+]?[0-9]+(?:\.[0-9]*)?(?:[eE][-+]?[0-9]+)?"
 _ENDS_AS_A_ROW = re.compile(rf"(?:[,;\t ]+{_NUMBER}){{2}}\s*$")
 _STARTS_AS_A_ROW = re.compile(rf"(?:{_NUMBER}[,;\t ]+){{2}}")
