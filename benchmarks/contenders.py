@@ -195,11 +195,9 @@ def scipy_lite_bars(x, y):
     from scipy.sparse import coo_array
     from scipy.sparse.csgraph import breadth_first_order
 
-    ends, rank, length = (
-        np.array(np.divmod(upper, n)),
-        {int(edge): k for k, edge in enumerate(upper)},
-        0,
-    )
+    ends = np.array(np.divmod(upper, n))
+    rank = {int(edge): k for k, edge in enumerate(upper)}
+    length = 0
     for edge in lower.tolist():
         i, j = divmod(edge, n)
         _, parent = breadth_first_order(

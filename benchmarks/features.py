@@ -38,10 +38,8 @@ def scores(peers):
         ours = run(topocli("layers", *models, "-s", name, "--permutations", "0"))
         one = run(contender(peers, peer, *inputs.real_pair(5000), warm=name == "procrustes")).json
         assert math.isclose(ours.json["scores"][name][3][4], one["value"], abs_tol=1e-4)
-        ratio, loop = (
-            49 * one["seconds"] / ours.seconds,
-            f"49 × {peer}: {49 * one['seconds']:.0f} s",
-        )
+        ratio = 49 * one["seconds"] / ours.seconds
+        loop = f"49 × {peer}: {49 * one['seconds']:.0f} s"
         report(
             f"7 × 7 sweep of {name}, 5,000 rows",
             ours,
@@ -88,10 +86,8 @@ def drift(peers):
     assert ours.json["cause"] == "diffuse"
     at_most("row errors and cause, 1,000,000 × 384", ours, floor, "reading both", 1.5, 500)
     with tempfile.TemporaryDirectory() as folder:
-        page, models = (
-            Path(folder, "page.html"),
-            [inputs.stack(33, 5000, 64, seed) for seed in (0, 33)],
-        )
+        page = Path(folder, "page.html")
+        models = [inputs.stack(33, 5000, 64, seed) for seed in (0, 33)]
         ours = run(topocli("drift", *models, "--ids", DATA / "sentences.txt", "--plot", page))
         size = page.stat().st_size / 1e6
     report(

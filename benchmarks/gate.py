@@ -119,10 +119,8 @@ def main():
             "layer_4",
             {"pool": "first"},
         )
-        model, weight = (
-            pretrained.encoder("microsoft/resnet-50", True, None),
-            "encoder.stages.2.layers.1.layer.1.convolution.weight",
-        )
+        model = pretrained.encoder("microsoft/resnet-50", True, None)
+        weight = "encoder.stages.2.layers.1.layer.1.convolution.weight"
         gate("ResNet-50", model, crops, weight, "layer_3", {"states": greatest})
 
 

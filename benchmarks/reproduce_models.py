@@ -51,10 +51,8 @@ def family():
 def fine_tune():
     """The reviews come from a template, which also gives their labels."""
     subjects = ["The film", "This movie", "The plot", "The acting", "The ending", "The script"]
-    good, bad = (
-        ["wonderful", "brilliant", "moving", "gripping"],
-        ["disappointing", "dull", "awful", "boring"],
-    )
+    good = ["wonderful", "brilliant", "moving", "gripping"]
+    bad = ["disappointing", "dull", "awful", "boring"]
     labels = {
         f"{subject} was {negation}{word}.": "positive review"
         if (word in good) != bool(negation)

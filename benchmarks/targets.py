@@ -64,10 +64,8 @@ def sweep(peers):
 
 def homology(peers):
     files = real_pair(500)
-    ours, theirs = (
-        run(in_process("srtd", "srtd", *files, permutations=0)),
-        run(contender(peers, "redzed", *files, warm=True)),
-    )
+    ours = run(in_process("srtd", "srtd", *files, permutations=0))
+    theirs = run(contender(peers, "redzed", *files, warm=True))
     faster("srtd, 500 rows, API", ours, theirs, "RedZeD", 100)
     for n, max_dim, bound in ((1000, 1, 2), (5000, 1, 2), (400, 2, 1)):
         file, names = real_pair(n)[0], ["redzed", *["holos", "gudhi_ripser"] * (n <= 1000)]

@@ -48,10 +48,8 @@ def _option(name: str, option: Option, help: str, words: Sequence[str]) -> Any:
         long += f"/--no-{long[2:]}"
     if isinstance(option, Choice):
         words = metavar.split("|")
-        metavar, help = (
-            "NAME",
-            f"{' or '.join(filter(None, (', '.join(words[:-1]), words[-1])))}. {help}",
-        )
+        metavar = "NAME"
+        help = f"{' or '.join(filter(None, (', '.join(words[:-1]), words[-1])))}. {help}"
     declared = typer.Option(
         *filter(None, (option.short, long)), metavar=metavar, help=help, show_default=False,
         rich_help_panel=option.panel, autocompletion=complete if words else None,

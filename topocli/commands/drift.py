@@ -104,11 +104,9 @@ def _paired_by_name(sources: Sequence[Source]) -> tuple[list[Source], Ints, Ints
     """The copies' layers that count, the cells, and their numbers by layer and copy, or −1."""
     reference, *copies = sources
     wanted = {layer.name: k for k, layer in enumerate(reference.layers)}
-    kept, cells, places = (
-        [reference],
-        list[tuple[int, int]](),
-        np.full((len(wanted), len(copies)), -1),
-    )
+    kept = [reference]
+    cells = list[tuple[int, int]]()
+    places = np.full((len(wanted), len(copies)), -1)
     for column, copy in enumerate(copies):
         lone = len(wanted) == len(copy.layers) == 1
         shared = [layer for layer in copy.layers if lone or layer.name in wanted]

@@ -34,10 +34,8 @@ def extract(options: Options, name: Any, inputs: Any) -> Document:
         raise InputError(
             "extract needs PyTorch and transformers. Install the extra topocli[torch]."
         )
-    name, folder = (
-        os.fspath(name),
-        Path(inputs) if is_path(inputs) and Path(inputs).is_dir() else None,
-    )
+    name = os.fspath(name)
+    folder = Path(inputs) if is_path(inputs) and Path(inputs).is_dir() else None
     paths, texts = (_images(folder), []) if folder else ([], read_texts(inputs))
     for path in Path(name).glob("*"):
         files.admit(path)

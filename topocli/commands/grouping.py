@@ -90,12 +90,10 @@ def _truth(options: Options, square: Square) -> list[str] | None:
 
 
 def _square(options: Options, source: Any) -> Square:
-    result, label, score, command = (
-        load(source),
-        label_of(source),
-        options.score,
-        options.command.name,
-    )
+    result = load(source)
+    label = label_of(source)
+    score = options.score
+    command = options.command.name
     if not result.get("scores") or "columns" not in result:
         raise InputError(
             f"{label} holds no matrix. {command} needs that of one collection, from "

@@ -133,10 +133,8 @@ class Diagrams:
             ) ** 2
             second[paired] = y.rows[mates]
             first = np.concatenate([x.rows, np.full(alone.sum(), -1)])
-            second, cost = (
-                np.append(second, y.rows[alone]),
-                np.append(cost, _diagonal_cost(y)[alone]),
-            )
+            second = np.append(second, y.rows[alone])
+            cost = np.append(cost, _diagonal_cost(y)[alone])
             found.append(Matching(np.full(len(first), dim), first, second, cost))
         return Matching(*map(np.concatenate, zip(*found, strict=True)))
 

@@ -47,10 +47,8 @@ def hsic(inner: float, k: Margins, m: Margins, debiased: bool) -> tuple[float, f
     """
     n = len(k.off)
     if debiased:
-        rows, totals = (
-            float(k.off.dot(m.off)) / (n - 2),
-            k.off_total * m.off_total / (n - 1) / (n - 2),
-        )
+        rows = float(k.off.dot(m.off)) / (n - 2)
+        totals = k.off_total * m.off_total / (n - 1) / (n - 2)
     else:
         inner += float(k.diagonal.dot(m.diagonal))
         rows, totals = float(k.whole.dot(m.whole)) / n, k.whole_total * m.whole_total / n**2

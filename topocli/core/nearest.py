@@ -172,10 +172,8 @@ def _scan(
                         if count[i] > room - 4:
                             for p in range(count[i]):
                                 spilled[total] = i << 32 | who[i, p]
-                                limits[0, total], limits[1, total] = (
-                                    bounds[i, 0, p],
-                                    bounds[i, 1, p],
-                                )
+                                limits[0, total] = bounds[i, 0, p]
+                                limits[1, total] = bounds[i, 1, p]
                                 total += 1
                             count[i] = 0
                 i, j = j, i

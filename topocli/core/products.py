@@ -38,10 +38,8 @@ def recentre(
         (columns,) = np.nonzero(squared[pivot] < 0)
         (rows,) = np.nonzero(squared[:, columns[0]] < 0)
         centre, block = left(np.array([pivot])), np.ix_(rows, columns)
-        old, (new, _) = (
-            squared[block],
-            squared_distances(left(rows) - centre, right(columns) - centre),
-        )
+        old = squared[block]
+        new, _ = squared_distances(left(rows) - centre, right(columns) - centre)
         marked[rows] -= np.count_nonzero((old < 0) & (new >= 0), axis=1)
         squared[block] = np.maximum(old, new)
 

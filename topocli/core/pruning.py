@@ -106,10 +106,8 @@ class Pruned(Overlay):
 
         def project(span: slice) -> None:
             along, norms = cloud.centred(span) @ axes, cloud.frame.norms[span]
-            short[span], self._deeper[span] = (
-                _short(along[:, :r], norms),
-                _short(along, norms)[:, r:],
-            )
+            short[span] = _short(along[:, :r], norms)
+            self._deeper[span] = _short(along, norms)[:, r:]
 
         runtime.parallel_map(project, spans(cloud.n, 512))
         # Tiles on the diagonal take the whole product, so small ones pay.

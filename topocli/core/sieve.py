@@ -109,12 +109,10 @@ def scan(
             if apart and not done:  # the forest knows no paths here yet
                 bits = work.view(np.int32)
                 _sweep(a, b, s32, t32, work[2], bits[2], bits[1, :height], bits[1, height:])
-                squares_a, lines_a, squares_b, lines_b = (
-                    greatest(squared_a, row0, height) + greatest(squared_a, column0, width),
-                    greatest(linear_a, row0, height) + greatest(linear_a, column0, width),
-                    greatest(squared_b, row0, height) + greatest(squared_b, column0, width),
-                    greatest(linear_b, row0, height) + greatest(linear_b, column0, width),
-                )
+                squares_a = greatest(squared_a, row0, height) + greatest(squared_a, column0, width)
+                lines_a = greatest(linear_a, row0, height) + greatest(linear_a, column0, width)
+                squares_b = greatest(squared_b, row0, height) + greatest(squared_b, column0, width)
+                lines_b = greatest(linear_b, row0, height) + greatest(linear_b, column0, width)
                 for k in range(height + width):
                     v = row0 + k if k < height else column0 + k - height
                     x = (lows[k] * (1 + 1e-6) + 1e-37) / per_unit

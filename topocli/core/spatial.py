@@ -157,10 +157,8 @@ def _join(
     for p in range(len(gap)):
         own = np.uint64(component[p])
         stays = (partner[p] >= 0) & (component[partner[p]] != component[p])
-        partner[p], best[own] = (
-            partner[p] | (stays - 1),
-            min(best[own], gap[p] if stays else np.inf),
-        )
+        partner[p] = partner[p] | (stays - 1)
+        best[own] = min(best[own], gap[p] if stays else np.inf)
     for k in range(len(nodes) - 1, -1, -1):
         label = component[nodes[k, _START]]
         if nodes[k, _NEXT] == k + 1:

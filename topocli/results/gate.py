@@ -104,10 +104,8 @@ def _matched(result: Document, baseline: Document, axis: str) -> list[int]:
     if now == before:
         return list(range(len(now)))
     place = {name: k for k, name in enumerate(before)}
-    new, old = (
-        [name for name in now if name not in place],
-        [name for name in before if name not in now],
-    )
+    new = [name for name in now if name not in place]
+    old = [name for name in before if name not in now]
     keys, was = by_file(result, new), dict(zip(by_file(baseline, old), old, strict=True))
     if len(now) == len(before) and set(keys) == was.keys():
         renamed = dict(zip(new, map(was.__getitem__, keys), strict=True))

@@ -169,10 +169,8 @@ class Contiguous(Stored):
     random_access = True
 
     def __post_init__(self) -> None:
-        needed, size = (
-            self.offset + math.prod(self.shape) * self.dtype.itemsize,
-            self.path.stat().st_size,
-        )
+        needed = self.offset + math.prod(self.shape) * self.dtype.itemsize
+        size = self.path.stat().st_size
         if min(self.shape, default=0) < 0 or needed > size:
             raise InputError(
                 f"{self.path} is cut short: its header promises the shape {self.shape}, or "

@@ -60,11 +60,9 @@ def draw_matrix(
     fit: bool,
     bar: bool = True,
 ) -> None:
-    values, size, (low, high) = (
-        series.values,
-        matrix_inches(len(rows), len(columns)),
-        series.limits(fit),
-    )
+    values = series.values
+    size = matrix_inches(len(rows), len(columns))
+    low, high = series.limits(fit)
     image = axes.imshow(
         values, cmap=colour_map(series), vmin=low, vmax=high, aspect="auto", interpolation="nearest"
     )

@@ -96,10 +96,8 @@ def _regrouping(result: Document) -> Iterator[str]:
 
 
 def _coverage(result: Document, series: list[Series]) -> Iterator[str]:
-    real, signs = (
-        short(source_titles(result)[0]),
-        {"precision": "lies outside", "coverage": "misses parts of"},
-    )
+    real = short(source_titles(result)[0])
+    signs = {"precision": "lies outside", "coverage": "misses parts of"}
     names = result.get("rows") or [source_titles(result)[1]]
     known = {each.score.name: each for each in series if each.chance is not None}
     rows = [entry.get("samples", 1) for entry in result["inputs"]] or [1]
@@ -146,10 +144,8 @@ def _drivers(result: Document) -> Iterator[str]:
         if copies := size - distinct + rounded:
             lines.append(f"{copies:,} of the {size:,} rows{of} are copies of others.")
         if few:
-            count, names = (
-                len(few["samples"]),
-                "; ".join(short(each, 40) for each in few["samples"][:12]),
-            )
+            count = len(few["samples"])
+            names = "; ".join(short(each, 40) for each in few["samples"][:12])
             lines.append(
                 f"{count} row{'s' * (count > 1)}{of} hold{'s' * (count == 1)} {few['share']:.0%} "
                 f"of its PLDiv, which is {number(few['without'])} without them: {names}"

@@ -101,11 +101,9 @@ def dendrogram(canvas: Canvas, result: Document) -> None:
 
 
 def segments(canvas: Canvas, result: Document) -> None:
-    names, boundaries, score = (
-        result["rows"],
-        result["boundaries"],
-        SCORES[result["settings"]["score"]],
-    )
+    names = result["rows"]
+    boundaries = result["boundaries"]
+    score = SCORES[result["settings"]["score"]]
     (axes,) = canvas.row([matrix_inches(len(names), len(names))])
     draw_matrix(
         axes, Series(score, False, result.drawing["matrix"], None, None), names, names, True

@@ -36,11 +36,9 @@ def _hover(result: Document, series: Series, at: tuple[int, ...], figures: dict[
 
 def _chart(result: Document, series: Series, links: dict[int, str]) -> dict[str, Any]:
     """A matrix as coloured cells, or a list as bars. `links` lead from cells to their details."""
-    name, shape, limits = (
-        series.score.name,
-        series.values.shape,
-        series.limits(result.drawing.get("fit", False)),
-    )
+    name = series.score.name
+    shape = series.values.shape
+    limits = series.limits(result.drawing.get("fit", False))
     parts = ("scores", "stderr", "chance", "adjusted", "p_value")
     figures = {part: result.array(name, part) for part in parts if result.has(name, part)}
     step = -(-max(shape) // (_MOST if len(shape) == 2 else 5 * _MOST))

@@ -73,10 +73,8 @@ class Series(NamedTuple):
         return fixed(value) if self.bounded else number(value, 2)
 
     def text(self, at: Any) -> str:
-        value, error = (
-            float(self.values[at]),
-            None if self.errors is None else float(self.errors[at]),
-        )
+        value = float(self.values[at])
+        error = None if self.errors is None else float(self.errors[at])
         return "null" if np.isnan(value) else with_error(value, error, self.bounded)
 
 

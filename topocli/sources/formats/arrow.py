@@ -100,11 +100,9 @@ class Streamed(Stored):
         batches, top, block = self._cursor.pop() if self._cursor else (None, start + 1, None)
         if batches is None or block is None or top > start:
             rows = max(_BATCH_VALUES // max(math.prod(self.shape[1:]), 1), 64 * len(self.names))
-            batches, top, block = (
-                self.batches(self.names, rows),
-                0,
-                np.empty((0, *self.shape[1:]), self.dtype),
-            )
+            batches = self.batches(self.names, rows)
+            top = 0
+            block = np.empty((0, *self.shape[1:]), self.dtype)
         pieces = [block[start - top : stop - top]]
         with reading(self.label, pa.ArrowException, StopIteration):
             while top + len(block) < stop:

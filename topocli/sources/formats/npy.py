@@ -96,10 +96,8 @@ class Deflated(Stored):
             return np.asarray(flat.reshape(self.shape, order="F")[index])
         if isinstance(first, int):
             return self.read((slice(first, first + 1), *rest))[0]  # type: ignore[no-any-return]
-        rows, size = (
-            range(self.shape[0])[slice(None) if first is Ellipsis else first],
-            math.prod(self.shape[1:]),
-        )
+        rows = range(self.shape[0])[slice(None) if first is Ellipsis else first]
+        size = math.prod(self.shape[1:])
         whole = all(at == slice(None) for at in rest)
         pieces = []
         for span in spans(len(rows), len(rows) if whole else 2**22 // max(size, 1)):
