@@ -13,7 +13,7 @@ from topocli.lazy import np
 from topocli.scores.declaration import quantity, similarity
 from topocli.summaries.subjects import Pair, Representation
 from topocli.summaries.summary import Cost, Size, Summary
-from topocli.summaries.trees import Copies, may_prune, pruning_bytes
+from topocli.summaries.trees import Copies, is_spatial, may_prune, pruning_bytes
 
 if TYPE_CHECKING:
     from topocli.core.arrays import Ints
@@ -40,7 +40,7 @@ class Neighbours(Summary[Representation, "Lists"]):
         )
 
     def _is_spatial(self, member: Representation) -> bool:
-        return member.n >= _SPATIAL_FROM and member.space.width <= 3 and self.k <= 32
+        return is_spatial(member.space, _SPATIAL_FROM) and self.k <= 32
 
     def start(self, member: Representation) -> Shelves | None:
         if self._is_spatial(member) or may_prune(member):

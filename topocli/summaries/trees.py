@@ -30,19 +30,18 @@ class SpanningTree(Summary[Representation, "Tree"]):
     any_ties: bool = False  # only its weights matter, so ties may fall either way
 
     def cost(self, size: Size) -> Cost:
-        spatial = 0 < size.width <= 3 and size.n >= _SPATIAL_FROM
         return Cost(
             900 * size.n + pruning_bytes(size),
             16 * size.n + 1000,
             seconds=size.n * 5e-6,
-            tiles=not spatial,
+            tiles=not is_spatial(size, _SPATIAL_FROM),
         )
 
     def start(self, member: Representation) -> Forest | None:
         if member.n >= _SHORTCUTS_FROM:
             counts = np.bincount(member[Copies()])
             many = counts @ counts > 9 * member.n or np.count_nonzero(counts) < 0.6 * member.n
-            if many or _is_spatial(member.space) or may_prune(member):
+            if many or is_spatial(member.space, _SPATIAL_FROM) or may_prune(member):
                 return None
         return core.forest.Forest(member.n)
 
@@ -55,7 +54,7 @@ class SpanningTree(Summary[Representation, "Tree"]):
         return distinct.whole(self._of_distinct(distinct, distinct.space))
 
     def _of_distinct(self, graph: Graph, space: Graph) -> Tree:
-        if isinstance(space, core.cloud.Cloud) and _is_spatial(space):
+        if isinstance(space, core.cloud.Cloud) and is_spatial(space, _SPATIAL_FROM):
             pairs = core.spatial.spatial_tree(space.coordinates(slice(None)))
             weights = space.lengths(pairs)
             order = core.ties.edge_order(weights, pairs, graph.tie_keys)
@@ -70,8 +69,9 @@ class SpanningTree(Summary[Representation, "Tree"]):
         return None if tree.tied and not self.any_ties else tree.relabelled(order.argsort())
 
 
-def _is_spatial(graph: Graph) -> bool:
-    return graph.width <= 3 and graph.n >= _SPATIAL_FROM
+def is_spatial(points: Graph | Size, least_rows: int) -> bool:
+    """Whether a k-d tree can stand in for the tiles."""
+    return 0 < points.width <= 3 and points.n >= least_rows
 
 
 def pruning_bytes(size: Size) -> float:
