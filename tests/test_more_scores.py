@@ -8,7 +8,7 @@ from test_trees import edges, member
 
 import topocli
 from topocli import runtime
-from topocli.core import nearest, pruning
+from topocli.core import hsic, nearest, pruning
 from topocli.core.cloud import Cloud
 from topocli.scores.neighbours import Neighbours
 from topocli.summaries import trees
@@ -46,6 +46,20 @@ def test_a_kd_tree_settles_a_few_ties_and_gives_up_on_many():
     found = nearest.spatial_lists(member(grid).space, 5)
     assert np.array_equal(found.rows, reference.nearest(reference.distances(grid), 5))
     assert nearest.spatial_lists(member(grid // 8).space, 5) is None
+
+
+@pytest.mark.parametrize("kind", ["gaussian", "duplicates", "one-hot"])
+def test_leading_kernels_meet_the_rest_as_in_a_plain_sum(monkeypatch, kind):
+    monkeypatch.setattr(hsic, "_CHUNK", 64)
+    x, generator = cloud(kind, 30), np.random.default_rng(0)
+    stack = np.array([(z := generator.permutation(x)) @ z.T for _ in range(5)], float)
+    off = stack * (1 - np.eye(30))
+    wanted = np.einsum("aij,bij->ab", off, off)
+    sums = hsic.KernelSums(5, 30, centred=False, leading=2)
+    sums.add(sums.measure((slice(0, 30),) * 2, stack))
+    for i, j in np.ndindex(2, 3):
+        cells = wanted[[i, i, j + 2], [j + 2, i, j + 2]]
+        assert sums.alignment(i, j + 2)[:3] == pytest.approx(cells, rel=1e-12)
 
 
 def test_more_ties_than_can_spill_at_once(monkeypatch):
