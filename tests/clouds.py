@@ -34,6 +34,10 @@ CLOUDS = {
     "integers": lambda rng, n, d: rng.integers(1, 4, size=(n, d)).astype("u1"),
     "one-hot": lambda rng, n, d: np.eye(d + 1, d, dtype="f4")[rng.integers(d, size=n)],
     "dead rows": lambda rng, n, d: np.where(rng.random((n, 1)) < 0.3, 0.5, rng.normal(size=(n, d))),
+    "parallel rows": lambda rng, n, d: (
+        _centres(rng, n, d, n // 6 + 2) * rng.integers(1, 4, size=(n, 1))
+    ),
+    "two values": lambda rng, n, d: _centres(rng, n, d, 2),
     "lattice": lambda rng, n, d: 0.1 * rng.integers(1, 9, size=(n, d)),
 }
 

@@ -19,7 +19,8 @@ def distances(x, metric="euclidean"):
         x = x - x.mean(1, keepdims=True)
     if metric == "euclidean":
         return squareform(pdist(x))
-    return squareform(pdist(x / np.linalg.norm(x, axis=1, keepdims=True), "sqeuclidean")) / 2
+    squares = squareform(pdist(x / np.linalg.norm(x, axis=1, keepdims=True), "sqeuclidean"))
+    return np.where(squares <= 1e-24, 0, squares / 2)
 
 
 def standardized(x):
@@ -300,3 +301,21 @@ def dcor(a, b):
 def procrustes(x, y):
     x, y = (z - z.mean(0) for z in (np.asarray(x, float), np.asarray(y, float)))
     return np.linalg.norm(x.T @ y, "nuc") / np.linalg.norm(x) / np.linalg.norm(y)
+
+
+def copy_groups(x, metric="euclidean"):
+    """For each row the first of its copies, and the longest edge of its group."""
+    x = np.asarray(x, float)
+    x = x if metric == "euclidean" else x / np.linalg.norm(x, axis=1, keepdims=True)
+    d = distances(x) if metric == "euclidean" else np.sqrt(2 * distances(x, metric))
+    first, widths = np.arange(len(x)), np.zeros(len(x))
+    cluster, inner = np.arange(len(x)), np.zeros(len(x))
+    for weight, i, j in tree(d):
+        for rows, top in ((cluster == cluster[k], inner[k]) for k in (i, j)):
+            if top < weight / 30 and top < np.linalg.norm(x[rows], axis=1).min() / 100:
+                first[rows], widths[rows] = rows.argmax(), top
+        rows = (cluster == cluster[i]) | (cluster == cluster[j])
+        cluster[rows], inner[rows] = cluster[i], weight
+        if weight == 0:
+            first[rows] = rows.argmax()
+    return first, widths if metric == "euclidean" else widths**2 / 2

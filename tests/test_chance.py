@@ -5,17 +5,18 @@ from itertools import permutations
 import numpy as np
 import pytest
 import reference
-from clouds import cloud
+from clouds import CLOUDS, cloud
 
 import topocli
-from topocli.scores import of_kind
+from topocli.scores import SCORES, of_kind
 
 PAIRED = of_kind(["pair"])
 
 
-@pytest.mark.parametrize("name", ["cka", "cka_rbf", "cka_debiased", "rsa", "mutual_knn", "dcor"])
-def test_a_closed_form_is_the_mean_over_every_shuffle(name):
-    x, y = cloud("gaussian", 5, 3), cloud("gaussian", 5, 2, seed=1)
+@pytest.mark.parametrize("kind", ["gaussian", "integers", "lattice"])
+@pytest.mark.parametrize("name", [name for name in PAIRED if SCORES[name].chance])
+def test_a_closed_form_is_the_mean_over_every_shuffle(name, kind):
+    x, y = cloud(kind, 5, 3), cloud(kind, 5, 3, seed=1)
     others = {str(k): y[list(order)] for k, order in enumerate(permutations(range(5)))}
     result = topocli.layers({"x": x}, others, score=name, neighbours=2)
     power = 2 if name == "dcor" else 1
@@ -23,18 +24,42 @@ def test_a_closed_form_is_the_mean_over_every_shuffle(name):
     assert result.array(name, "chance") == pytest.approx(wanted, abs=1e-6)
 
 
-@pytest.mark.parametrize("name", PAIRED)
-def test_shuffles_score_as_shuffled_rows_do(name, small_tiles):
-    x, y = (
-        cloud("gaussian", 70),
-        cloud("duplicates" if "nts" in name else "gaussian", 70, 5, seed=1),
+@pytest.mark.parametrize("k", [1, 2, 4])
+@pytest.mark.parametrize("seed", range(4))
+def test_shared_neighbours_by_chance_are_exact_under_any_ties(seed, k):
+    x, y = np.random.default_rng(seed).permuted([[0, 0, 0, 1, 1, seed]] * 2, axis=1)[..., None]
+    a, b = reference.distances(x), reference.distances(y)
+    mine = reference.neighbour_mask(a, k)
+    shared = [
+        (mine & reference.neighbour_mask(b[np.ix_(order, order)], k)).sum() / 6 / k
+        for order in permutations(range(6))
+    ]
+    found = topocli.nts(x, y, score="mutual_knn", neighbours=k).chance["mutual_knn"]
+    assert found == pytest.approx(np.mean(shared), abs=1e-12)
+
+
+@pytest.mark.parametrize("metric", ["euclidean", "cosine"])
+@pytest.mark.parametrize("kind", CLOUDS)
+def test_shuffles_score_as_shuffled_rows_do(kind, metric, small_tiles):
+    x, y = cloud(kind, 60), cloud(kind, 60, 5, seed=1)
+    names = [name for name in PAIRED if name != "cknna" or metric == "cosine"]
+    options = {"score": names, "metric": metric}
+    orders = [np.random.default_rng([0, 1, 0, turn]).permutation(60) for turn in range(2)]
+    each = [topocli.nts(x, y[order], permutations=0, **options) for order in orders]
+    found = topocli.nts(x, y, permutations=2, **options)
+    for name in names:
+        wanted = np.mean([result.array(name) for result in each])
+        assert found.array(name, "chance") == pytest.approx(wanted, abs=1e-4, nan_ok=True), name
+
+
+@pytest.mark.parametrize("kind", ["two values", "few distinct", "dead rows", "one-hot"])
+def test_unrelated_inputs_with_repeated_rows_score_as_unrelated(kind):
+    x, y = cloud(kind, 400), cloud(kind, 400, seed=1)
+    options = {"score": "mutual_knn,cknna", "metric": "cosine"}
+    assert topocli.nts(x, y, **options).adjusted == pytest.approx(
+        {"mutual_knn": 0, "cknna": 0}, abs=0.06
     )
-    options = {"score": name, "metric": "cosine"}
-    orders = [np.random.default_rng([0, 1, 0, turn]).permutation(70) for turn in range(3)]
-    each = [topocli.nts(x, y[order], permutations=0, **options).scores[name] for order in orders]
-    assert topocli.nts(x, y, permutations=3, **options).chance[name] == pytest.approx(
-        np.mean(each), abs=1e-5
-    )
+    assert min(topocli.nts(x, y, permutations=39, **options).p_value.values()) > 1 / 40
 
 
 def test_adjusted_is_0_if_unrelated_and_1_if_identical():

@@ -182,3 +182,14 @@ def test_a_group_that_gathers_is_the_finding(cli):
     Path("labels.txt").write_text("p\n" * 60 + "q\n" * 140)
     out = cli("drift a.npy b.npy --groups labels.txt --format table").out
     assert "The group p gathers: 100% of its rows' neighbours" in out
+
+
+@pytest.mark.parametrize("factor", [1e-12, 1e-20, 1e-200, 1e20])
+def test_min_cosine_ignores_the_scale_of_either_side(factor):
+    x = cloud("gaussian", 40)
+    y = x + 0.3 * cloud("gaussian", 40, seed=1)
+    wanted = (np.vecdot(x, y) / np.linalg.norm(x, axis=1) / np.linalg.norm(y, axis=1)).min()
+    for pair in ((x, y * factor), (x * factor, y), (x * factor, y * factor)):
+        assert topocli.drift(*pair, score="min_cosine").scores["min_cosine"] == pytest.approx(
+            wanted
+        )

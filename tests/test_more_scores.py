@@ -27,7 +27,11 @@ def test_neighbour_lists_are_exact_whole_and_in_shares(kind, k):
         assert np.array_equal(member(x, metric)[Neighbours(k)].rows, wanted)
     requests = [[([Neighbours(k)], [member(x, metric)])] for _ in range(4)]
     survey(requests[3], [survey_part(requests[part], (part, 3)) for part in range(3)])
-    assert np.array_equal(requests[3][0][1][0][Neighbours(k)].rows, wanted)
+    merged = requests[3][0][1][0][Neighbours(k)]
+    assert np.array_equal(merged.rows, wanted)
+    d = reference.distances(x, metric)
+    as_near = np.count_nonzero(d <= np.sort(d)[:, k, None] * (1 + 1e-12), axis=1) - 1
+    assert np.array_equal(merged.left_out, as_near - k)
 
 
 @pytest.mark.parametrize(("width", "metric"), [(1, "euclidean"), (3, "euclidean"), (3, "cosine")])
@@ -90,7 +94,6 @@ def test_cknna_is_directional(kind):
     x = cloud(kind, 90)
     y = x[:, :5] + 0.3 * cloud("gaussian", 90, 5, seed=1)
     a, b = (reference.distances(z, "cosine") for z in (x, y))
-    a[a < 1e-28] = 0
     found = topocli.layers([x, y], score="cknna", metric="cosine").array("cknna")
     wanted = [[1, reference.cknna(a, b, 10)], [reference.cknna(b, a, 10), 1]]
     assert found == pytest.approx(np.array(wanted), abs=1e-9)
@@ -117,7 +120,6 @@ def test_pruning_changes_no_tree_neighbour_or_ball(monkeypatch, kind, metric):
         reference.distances(x, metric),
         {"score": "precision,recall,density,coverage", "metric": metric},
     )
-    d[d < 1e-28 * (metric == "cosine")] = 0
     plain = topocli.mtd(x[:200], x[200:], **balls).scores
     for name, value in (("_FROM", 0), ("_WORTH", 99)):
         monkeypatch.setattr(pruning, name, value)

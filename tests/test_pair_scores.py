@@ -25,6 +25,8 @@ def test_every_kind_of_rows(kind, n):
         | reference.nts(a, b)
         | reference.cka(a, b)
     )
+    for name in [name for name in wanted if wanted[name] is None]:
+        assert found.pop(name) is wanted.pop(name)
     assert found == pytest.approx(wanted, rel=1e-6, abs=1e-5)
 
 

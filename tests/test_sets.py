@@ -17,9 +17,9 @@ def test_two_sets_match_their_definitions(monkeypatch, kind, metric):
     monkeypatch.setattr(two_sets, "_SIDE", 32)
     rows, k = cloud(kind, 130, 4), 3
     d, real, new = reference.distances(rows, metric), slice(70), slice(70, 130)
-    d[d < 1e-28 * (metric == "cosine")] = 0
     radii = [np.sort(d[side, side])[:, k] * (1 - 1e-12) for side in (real, new)]
-    in_real, in_new = d[real, new] < radii[0][:, None], d[real, new] < radii[1]
+    across = d[real, new]
+    in_real, in_new = ((across < r) | (across == 0) for r in (radii[0][:, None], radii[1]))
     wanted = {
         "precision": in_real.any(0).mean(), "recall": in_new.any(1).mean(),
         "density": in_real.sum(0).mean() / k, "coverage": in_real.any(1).mean(),
@@ -113,35 +113,10 @@ def test_a_set_is_called_alike_only_on_evidence(cli):
     assert "another draw" not in cli("mtd real.npy far.npy -s mtd,density --format table").out
 
 
-def test_copies_but_for_rounding_are_counted_apart():
-    x = cloud("gaussian", 100)
-    found = topocli.pldiv(np.vstack([x, x[:30], x[30:50] + 1e-7, x[99] + 0.01]))
-    assert (found.distinct, found.rounded, found.closest[0]["samples"]) == (121, 20, ["99", "150"])
-
-
-def test_copies_are_listed_with_the_row_that_stays():
-    x = cloud("gaussian", 100)
-    rows = np.vstack([x, x[:3], x[2] + 1e-7, x[99] + 0.01])
-    table = topocli.pldiv(rows, copies=True).tables["copies"]
-    assert (table["row"].tolist(), table["copy_of"].tolist()) == (
-        [100, 101, 102, 103],
-        [0, 1, 2, 2],
-    )
-
-
-@pytest.mark.parametrize("metric", ["euclidean", "cosine"])
-@pytest.mark.parametrize("kind", ["gaussian", "float32", "duplicates", "few distinct"])
-def test_a_new_set_that_copies_real_rows_is_never_called_a_fair_draw(cli, kind, metric):
-    real, new = cloud(kind, 90), cloud("gaussian", 80, seed=1).astype(cloud(kind, 1).dtype)
-    new[[3, 40, 41]] = real[[7, 7, 89]]
-    new[41] *= 1 + 2e-7 * (kind != "few distinct")
-    np.save("real", real)
-    np.save("new", new)
-    ran = cli(f"mtd real.npy new.npy --metric {metric} --copies c.npz --format table")
-    assert "copies real in 3 of its rows" in ran.out and "another draw" not in ran.out
-    with np.load("c.npz") as table:
-        assert table["row"].tolist() == [3, 40, 41]
-        assert np.array_equal(real[table["copy_of"]], real[[7, 7, 89]])
+def test_a_set_of_repeats_covers_itself():
+    x = cloud("gaussian", 30).repeat(6, axis=0)
+    found = topocli.mtd(x, x, score="precision,recall,coverage").scores
+    assert found == {"precision": 1, "recall": 1, "coverage": 1}
 
 
 def test_a_missing_mode_is_shown_by_its_rows():

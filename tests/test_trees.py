@@ -41,7 +41,6 @@ def weights(d):
 def test_tree_and_quantiles_of_rows(kind, n, metric):
     x = cloud(kind, n)
     found, d = member(x, metric), reference.distances(x, metric)
-    d[d < 1e-28 * (metric == "cosine")] = 0
     survey([([SCALE, Quantile(0.5)], [found])])
     assert found[SpanningTree()].weights == pytest.approx(weights(d), rel=1e-7, abs=0)
     assert found[SCALE] == pytest.approx(reference.positive_quantile(d, 0.9), rel=2e-7, abs=0)
@@ -148,6 +147,16 @@ def test_the_shortcut_for_copies_keeps_the_order_of_ties(monkeypatch, kind):
     assert edges(member(x)[SpanningTree()]) == [
         e[1:] for e in reference.tree(reference.distances(x))
     ]
+
+
+@pytest.mark.parametrize("metric", ["cosine", "correlation"])
+@pytest.mark.parametrize("offset", [0, 300])
+def test_different_rows_at_distance_0_tie_like_copies(monkeypatch, metric, offset):
+    monkeypatch.setattr(trees, "_SHORTCUTS_FROM", 2)
+    x = cloud("parallel rows", 300) + offset * (metric == "correlation")
+    assert SpanningTree().start(member(x, metric)) is None
+    wanted = reference.tree(reference.distances(x, metric))
+    assert edges(member(x, metric)[SpanningTree()]) == [edge[1:] for edge in wanted]
 
 
 @pytest.mark.parametrize("error", [-0.01, 0.01])

@@ -28,6 +28,7 @@ from topocli.errors import InputError
 from topocli.options.parsed import Options
 from topocli.results.document import Document, document
 from topocli.scores import QUANTITIES
+from topocli.scores.leaks import Leaks
 from topocli.sources.view import require_same_columns
 
 _EXAMPLES = 10  # of each set
@@ -49,7 +50,7 @@ def mtd(options: Options, real: Any, *new: Any) -> Document:
     if (barcodes or by_row) and options.trials > 1:
         raise InputError("a barcode or a sample belongs to one draw of rows. Leave out --trials.")
     by_row |= any("neighbours" in QUANTITIES[name].options for name in names)
-    extras = [f"{way}_bars" for way in barcodes] + ["balls"] * by_row
+    extras = [f"{way}_bars" for way in barcodes] + ["balls", "leaks"] * by_row
     ids = [
         sample_names(options, sets[0], own=True),
         *(_new_names(options, s, sets[0]) for s in sets[1:]),
@@ -83,17 +84,21 @@ def mtd(options: Options, real: Any, *new: Any) -> Document:
         tables = [union.bars(barcodes, found[0].others, k) for k, union in enumerate(unions)]
         result.tables["barcode"] = stacked("bars", tables, labels)
     if by_row:
-        _explain(result, options, list(zip(unions, found[0].others["balls"], strict=True)))
+        _explain_leaks(result, options, unions, found[0].others["leaks"])
+        _explain_gaps(result, options, unions, found[0].others["balls"])
     return result
 
 
-def _explain(result: Document, options: Options, found: Sequence[tuple["_Union", Any]]) -> None:
-    copies = [union.copies(overlap) for union, (overlap, _) in found]
-    keys = {
-        "copied": [len(table["row"]) for table in copies],
-        "gaps": [union.gaps(company) for union, (_, company) in found],
-    }
-    result |= {key: own if result.rows else own[0] for key, own in keys.items()}  # type: ignore[index]
+def _by_set(result: Document, values: Sequence[Any]) -> Any:
+    return values if result.rows else values[0]
+
+
+def _explain_leaks(
+    result: Document, options: Options, unions: Sequence["_Union"], found: Sequence[Leaks]
+) -> None:
+    copies = [union.copies(leaks) for union, leaks in zip(unions, found, strict=True)]
+    result["copied"] = _by_set(result, [len(table["row"]) for table in copies])
+    result["copy_distance"] = _by_set(result, [leaks.distance for leaks in found])
     for entry, table in zip(result["inputs"][1:], copies, strict=True):
         if count := len(table["row"]):
             runtime.note(
@@ -102,6 +107,13 @@ def _explain(result: Document, options: Options, found: Sequence[tuple["_Union",
             )
     if options.copies:
         result.tables["copies"] = stacked("copies", copies, result.rows)
+
+
+def _explain_gaps(
+    result: Document, options: Options, unions: Sequence["_Union"], balls: Sequence[Any]
+) -> None:
+    found = list(zip(unions, balls, strict=True))
+    result["gaps"] = _by_set(result, [union.gaps(company) for union, (_, company) in found])
     if options.per_sample:
         tables = [union.uncovered(overlap) for union, (overlap, _) in found]
         result.tables["per_sample"] = stacked("samples", tables, result.rows)
@@ -156,8 +168,8 @@ class _Union:
         self._names = np.concatenate([real.names, new.names], dtype=object)
         self._sides = np.repeat(["REAL", "NEW"], [len(real.names), len(new.names)])
 
-    def copies(self, overlap: Any) -> dict[str, Any]:
-        return self._new.copying(self._real, overlap.copied[self._sides == "NEW"])
+    def copies(self, leaks: Leaks) -> dict[str, Any]:
+        return self._new.copying(self._real, leaks.originals[self._sides == "NEW"])
 
     def gaps(self, company: Array) -> list[dict[str, str]]:
         """Chance leaves single rows out of reach, so only those among their like count."""

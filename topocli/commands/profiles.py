@@ -36,8 +36,13 @@ def _counts(profile: Profile, samples: Samples) -> dict[str, Any]:
             "share": float(profile.shares[profile.drivers].sum() / profile.shares.sum()),
             "without": profile.without,
         }
-    rounded = profile.copies - (profile.tree.n - profile.distinct)
-    return {"distinct": profile.distinct, "rounded": rounded, "drivers": drivers}
+    between_copies = profile.tree.weights[profile.copies.edges]
+    return {
+        "distinct": profile.distinct,
+        "rounded": int(np.count_nonzero(between_copies)),
+        "copy_distance": float(between_copies.max()) if len(between_copies) else None,
+        "drivers": drivers,
+    }
 
 
 def _examples(profile: Profile, samples: Samples) -> dict[str, Any]:

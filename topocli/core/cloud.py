@@ -29,12 +29,13 @@ from topocli.core.arrays import (
 )
 from topocli.core.products import Kept, gram_error, recentre, squared_distances
 from topocli.core.space import ROUNDING, Slack, Space
+from topocli.core.ties import TIE
 
 if TYPE_CHECKING:
     from topocli.core.anchors import Anchors
 
 _CACHED_VALUES = 2**16  # a float64 block of this size stays in the L2 cache
-_PARALLEL = 1e-28  # unit vectors this close, squared, differ by rounding alone
+_PARALLEL = TIE**2  # unit vectors this close, squared, differ by rounding alone
 _PROBE_ROWS = 256
 _BLURRED = 0.01  # of the pairs; measuring more would cost more than a fine frame
 
@@ -158,6 +159,11 @@ class Cloud(Space):
             return None
         near = np.abs(self._centre).max() < 4 * self.gap_unit
         return self._centre.astype(np.float32) if near else None
+
+    def norms(self) -> Floats:
+        """Of the rows as they are stored."""
+        norms: Floats = np.sqrt(np.einsum("ij,ij->i", self.rows, self.rows, dtype=np.float64))
+        return norms if self._samples is None else norms[self._samples]
 
     def rough_norms(self) -> Floats:
         """The centred rows' squared norms, to float32's precision, with no need for a frame."""

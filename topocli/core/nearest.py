@@ -26,10 +26,11 @@ class Lists(NamedTuple):
 
     rows: Array
     distances: Floats
+    left_out: Ints  # for each row, how many others are as near as its last, but lost the tie
 
     @classmethod
     def empty(cls, n: int, k: int) -> "Lists":
-        return cls(np.zeros((n, k), np.int32), np.full((n, k), np.inf))
+        return cls(np.zeros((n, k), np.int32), np.full((n, k), np.inf), np.zeros(n, np.int64))
 
     def matches(self, other: "Lists") -> Array:
         """Whether each neighbour is also in the other's list for that row."""
@@ -38,7 +39,8 @@ class Lists(NamedTuple):
         return found
 
     def reordered(self, order: Ints) -> "Lists":
-        return Lists(order.argsort().astype(np.int32)[self.rows[order]], self.distances[order])
+        labels = order.argsort().astype(np.int32)
+        return Lists(labels[self.rows[order]], self.distances[order], self.left_out[order])
 
 
 class Shelves:
@@ -88,7 +90,7 @@ class Shelves:
                 self._settle(
                     space, i, each._who[i, slot].astype(np.int64), each._bounds[i, :, slot].T
                 )
-        for rows, distances in (each._best for each in self._merged):
+        for rows, distances, _ in (each._best for each in self._merged):
             i, slot = np.nonzero(distances < np.inf)
             _keep_nearest(
                 i.copy(),
@@ -97,6 +99,10 @@ class Shelves:
                 space.places,
                 *self._best,
             )
+        last, left_out = self._best.distances[:, -1], self._best.left_out
+        for share in (each._best for each in self._merged):
+            still_tied = share.distances[:, -1] <= last * (1 + TIE)
+            left_out[still_tied] += share.left_out[still_tied]
         return self._best
 
 
@@ -187,10 +193,18 @@ def _before(d: float, key: int, other: float, other_key: int) -> bool:
 
 @kernel
 def _keep_nearest(
-    first: Ints, second: Ints, lengths: Floats, places: Ints, rows: Array, distances: Floats
+    first: Ints,
+    second: Ints,
+    lengths: Floats,
+    places: Ints,
+    rows: Array,
+    distances: Floats,
+    left_out: Ints,
 ) -> None:
+    """Offer each `second` row to the list of its `first`."""
     for e in range(len(first)):
         i, j, slot = first[e], second[e], rows.shape[1]
+        last = distances[i, -1]
         while slot and _before(
             lengths[e], abs(places[i] - places[j]),
             distances[i, slot - 1], abs(places[i] - places[rows[i, slot - 1]]),
@@ -198,8 +212,15 @@ def _keep_nearest(
             if slot < rows.shape[1]:
                 rows[i, slot], distances[i, slot] = rows[i, slot - 1], distances[i, slot - 1]
             slot -= 1
+        dropped = lengths[e]
         if slot < rows.shape[1]:
             rows[i, slot], distances[i, slot] = j, lengths[e]
+            dropped = last
+        tied_up_to = distances[i, -1] * (1 + TIE)
+        if last > tied_up_to:
+            left_out[i] = 0
+        elif dropped <= tied_up_to < np.inf:
+            left_out[i] += 1
 
 
 @kernel

@@ -8,12 +8,13 @@ import numpy as np
 
 from topocli import runtime
 from topocli.core.arrays import Array, Floats, Ints, spans
-from topocli.core.jit import kernel_per_dtype
+from topocli.core.jit import kernel_per_dtype, subroutine
 
 _BLOCK_VALUES = 2**19
 _EXPLAINED = 0.1  # the share of the squared error that an explanation may leave
 _GLANCE = 48  # rows, on which an explanation that leaves half of the error is dropped
 _SEARCHED = 2.5e7  # pairs, in looking for each row's nearest
+_UNDERFLOWS = 1e-280  # a smaller sum of squares has lost digits
 
 
 class Readable(Protocol):
@@ -35,7 +36,7 @@ class RowErrors:
         """`check` looks at rows that may hold NaN, and raises if they do."""
         self._a, self._b, (self.n, width) = a, b, a.shape
         origin = a.take(slice(0, 1))[0].astype(np.float64)  # so that an offset cancels nothing
-        by_row = np.empty((5, self.n))
+        by_row = np.empty((6, self.n))
         self._axis = np.random.default_rng(0).normal(size=width)
         self._axis /= np.linalg.norm(self._axis)
 
@@ -43,7 +44,7 @@ class RowErrors:
             x, y = a.take(span), b.take(span)
             x, y = (np.ascontiguousarray(z, np.result_type(x, y)).view() for z in (x, y))
             x.flags.writeable = y.flags.writeable = False
-            rows, columns = np.empty((5, len(x))), np.zeros((3, width))
+            rows, columns = np.empty((6, len(x))), np.zeros((3, width))
             _sums[x.itemsize](x, y, origin, self._axis, rows, columns)
             if not np.abs(rows).max() < 1e300:
                 check(span)
@@ -51,8 +52,8 @@ class RowErrors:
             return columns
 
         first, second, self._shift = np.sum(self._by_blocks("Rows", measure), 0)
-        # |b − a|², |a|², |b|², a · (b − a), and a along the axis.
-        self.squared, self._aa, self._bb, self._along, self._shadow = by_row
+        # |b − a|², |a|², |b|², a · (b − a), a along the axis, and the cosine of a and b.
+        self.squared, self._aa, self._bb, self._along, self._shadow, self.cosines = by_row
         self.variance = max(float((second / self.n - np.square(first / self.n)).sum()), 0.0)
         self._centre = origin + first / self.n
         self.cause = self._cause(seed)
@@ -73,12 +74,6 @@ class RowErrors:
         if self.variance == 0:
             return np.where(self.squared == 0, 0.0, np.nan)
         return np.sqrt(self.squared / self.variance)
-
-    @cached_property
-    def cosines(self) -> Floats:
-        norms = np.sqrt(self._aa) * np.sqrt(self._bb)
-        cosines = (self._aa + self._along) / np.where(norms > 0, norms, np.inf)
-        return np.where(self.squared == 0, 1.0, np.clip(cosines, -1, 1))
 
     def _cause(self, seed: Sequence[int]) -> str:
         total, generator = self.squared.sum(), np.random.default_rng(seed)
@@ -155,16 +150,32 @@ class RowErrors:
         )
 
 
+@subroutine
+def _cosine_of_tiny(a: Array, b: Array) -> float:
+    """With each row over its greatest entry. A row of zeros is parallel only to another."""
+    top_a = top_b = 0.0
+    for f in range(len(a)):
+        top_a, top_b = max(top_a, abs(a[f])), max(top_b, abs(b[f]))
+    if top_a == 0 or top_b == 0:
+        return 1.0 if top_a == top_b else 0.0
+    aa = bb = ab = 0.0
+    for f in range(len(a)):
+        x, y = a[f] / top_a, b[f] / top_b
+        aa, bb, ab = aa + x * x, bb + y * y, ab + x * y
+    return float(ab / np.sqrt(aa * bb))
+
+
 def _row_and_column_sums(
     a: Array, b: Array, origin: Floats, axis: Floats, rows: Floats, columns: Floats
 ) -> None:
     first, second, shift = columns[0], columns[1], columns[2]
     for i in range(len(a)):
         row_a, row_b = a[i], b[i]
-        dd = aa = bb = ad = shadow = 0.0
+        dd = aa = bb = ab = ad = shadow = 0.0
         for f in range(len(origin)):
             x, y = np.float64(row_a[f]), np.float64(row_b[f])
             dd, aa, bb, ad = dd + (y - x) ** 2, aa + x * x, bb + y * y, ad + x * (y - x)
+            ab += x * y
             shadow += x * axis[f]
         for f in range(len(origin)):
             first[f] += row_a[f] - origin[f]
@@ -172,6 +183,13 @@ def _row_and_column_sums(
             shift[f] += np.float64(row_b[f]) - row_a[f]
         rows[0, i], rows[1, i], rows[2, i], rows[3, i] = dd, aa, bb, ad
         rows[4, i] = shadow
+        if min(aa, bb) < _UNDERFLOWS:
+            cosine = _cosine_of_tiny(row_a, row_b)
+        elif dd == 0:
+            cosine = 1.0
+        else:
+            cosine = ab / (np.sqrt(aa) * np.sqrt(bb))
+        rows[5, i] = min(max(cosine, -1.0), 1.0)
 
 
 _sums = kernel_per_dtype(_row_and_column_sums, fastmath={"reassoc"})

@@ -37,13 +37,6 @@ def rises(ordered: Floats) -> Array:
     return steps
 
 
-def rounding(gaps: Floats, angular: bool) -> float:
-    """How far apart one input's rows from two batches may lie, given gaps between neighbours."""
-    positive = gaps[gaps > 0]
-    long = len(positive) * 19 // 20
-    return float(np.partition(positive, long)[long] * 1e-4 ** (1 + angular) if len(positive) else 0)
-
-
 def edge_order(weights: Floats, pairs: Pairs, keys: Keys) -> Ints:
     """Sort by weight, and among equal weights by key."""
     order = weights.argsort()

@@ -12,7 +12,7 @@ from topocli.core.homology import event_pairs, persistent_h1
 from topocli.core.jit import kernel
 from topocli.core.pruning import Pruned
 from topocli.core.space import Space
-from topocli.core.ties import TIE, rounding
+from topocli.core.ties import TIE
 
 _SIDE = 1024
 
@@ -22,17 +22,18 @@ class Overlap(NamedTuple):
 
     holds: Ints  # how many rows of the other set lie in its ball
     held: Ints  # in how many balls of the other set it lies
-    copied: Ints  # for a row of the second set, one of the first that it is a copy of, or −1
+    across: Floats  # a lower bound on the distance to the nearest of those in its ball, or ∞
 
 
 def overlap(space: Space, first: int, radii: Floats, pruned: Pruned | None) -> Overlap:
-    """The sets are the rows before `first`, and the rest. Balls are open."""
-    inside, unit, tiny = radii * (1 - TIE), space.unit, rounding(radii, space.angular)
-    stands_for, own = space.first_copies(), np.arange(space.n)
-    # Of each real row that repeats, one looks for copies, so that their pairs are not all listed.
-    limits = np.maximum(radii, (tiny + 1e-37 * unit) * ((stands_for == own) & (own < first)))
+    """The sets are the rows before `first`, and the rest.
+
+    A ball is open, but holds the rows at distance 0 from its centre even if its radius is 0.
+    """
+    inside, unit, stands_for = radii * (1 - TIE), space.unit, space.first_copies()
+    limits = np.maximum(radii, 1e-37 * unit)
     reach = (limits / unit * (1 + 2.0**-22)).astype(np.float32)
-    counts, copied, lock = np.zeros((2, space.n), np.int64), np.full(space.n, first), Lock()
+    counts, across, lock = np.zeros((2, space.n), np.int64), np.full(space.n, np.inf), Lock()
 
     def count(rows: slice) -> None:
         for span in spans(space.n - first, _SIDE):
@@ -47,20 +48,21 @@ def overlap(space: Space, first: int, radii: Floats, pruned: Pruned | None) -> O
             low = x.ravel()[near].astype(np.float64)
             low, high = unit * low, unit * space.slack.upper(low, i, j)
             high[stands_for[i] == stands_for[j]] = 0
-            unsure = (low <= tiny) & (tiny < high)
+            unsure = (low == 0) & (high > 0)
             for k in (i, j):
                 unsure |= (low < inside[k]) & (inside[k] <= high)
             high[unsure] = space.verified(pack(i[unsure], j[unsure]), low[unsure], high[unsure])
             with lock:
-                np.minimum.at(copied, j[high <= tiny], i[high <= tiny])
                 for centre, other in ((i, j), (j, i)):
-                    np.add.at(counts[0], centre[within := high < inside[centre]], 1)
+                    within = (high < inside[centre]) | (high == 0)
+                    np.add.at(counts[0], centre[within], 1)
                     np.add.at(counts[1], other[within], 1)
+                    np.minimum.at(across, centre, low)
         advance(rows.stop - rows.start)
 
     with runtime.stage("Balls", first) as advance:
         runtime.parallel_map(count, spans(first, _SIDE))
-    return Overlap(counts[0], counts[1], np.where(copied < first, copied, -1))
+    return Overlap(counts[0], counts[1], across)
 
 
 def contracted_barcode(space: Space, contracted: slice, free: slice, memory: float) -> Bars:

@@ -104,7 +104,7 @@ _BY_CELL: dict[str, Any] = {
     "sizes": Count, "labels": Count, "distinct": Count, "rounded": Count,
     "drivers": Drivers | None, "closest": list[Close], "cause": str | None,
     "worst": list[Moved] | None, "pairs": list[Parted] | None, "groups": list[Labelled] | None,
-    "largest": list[Share], "copied": Count, "gaps": list[Gap],
+    "largest": list[Share], "copied": Count, "gaps": list[Gap], "copy_distance": Number | None,
 }  # fmt: skip
 
 

@@ -16,10 +16,13 @@ from topocli.summaries.summary import Cost, Size, Summary
 from topocli.summaries.trees import Copies, is_spatial, may_prune, pruning_bytes
 
 if TYPE_CHECKING:
-    from topocli.core.arrays import Ints
+    from topocli.core.arrays import Floats, Ints
     from topocli.core.nearest import Lists, Shelves
 
 _SPATIAL_FROM = 8000  # rows; below it, the tiles take less than importing SciPy's k-d tree
+# The mean number of rows that a list may leave out by a tie, and still be relabelled for a shuffle.
+# That moves the shuffles' mean by at most this share of their standard deviation.
+_FEW_TIES = 0.1
 
 
 @dataclass(frozen=True)
@@ -33,7 +36,7 @@ class Neighbours(Summary[Representation, "Lists"]):
         entries = size.n * min(self.k, size.n)
         return Cost(
             24 * entries + 160 * size.n + pruning_bytes(size),
-            12 * entries,
+            12 * entries + 16 * size.n,
             2**24,
             entries * 1e-6,
             tiles=True,
@@ -60,8 +63,19 @@ class Neighbours(Summary[Representation, "Lists"]):
             core.passes.sift(space, shelves := core.nearest.Shelves(space.n, k, member[Copies()]))
         return shelves.lists(space)
 
-    def reordered(self, lists: Lists, order: Ints) -> Lists:
-        return lists.reordered(order)
+    def reordered(self, lists: Lists, order: Ints) -> Lists | None:
+        return lists.reordered(order) if lists.left_out.mean() <= _FEW_TIES else None
+
+
+@dataclass(frozen=True)
+class ListingOdds(Summary[Representation, "Floats"]):
+    """How often a shuffle lists a row among another's k nearest, by its rank among ties."""
+
+    eager, lasts = False, True
+    k: int
+
+    def finish(self, member: Representation, collector: None) -> Floats:
+        return core.shuffled_lists.listing_odds(member[Neighbours(self.k)])
 
 
 def lists_of(pair: Pair, k: int) -> tuple[Lists, Lists]:
@@ -74,10 +88,15 @@ def lists_of(pair: Pair, k: int) -> tuple[Lists, Lists]:
 of_neighbours = partial(similarity, needs=lambda neighbours: [Neighbours(neighbours)])
 
 
-@of_neighbours(
-    "Mutual kNN", "share of nearest neighbours in common",
-    chance=lambda pair, neighbours: neighbours / (pair.n - 1),
-)  # fmt: skip
+def _shared_by_chance(pair: Pair, neighbours: int) -> float:
+    a, b = lists_of(pair, neighbours)
+    if not b.left_out.any():
+        return neighbours / (pair.n - 1)
+    odds = pair.b[ListingOdds(neighbours)]
+    return float(odds[core.shuffled_lists.tie_ranks(a)].mean())
+
+
+@of_neighbours("Mutual kNN", "share of nearest neighbours in common", chance=_shared_by_chance)
 def mutual_knn(pair: Pair, *, neighbours: int) -> float:
     a, b = lists_of(pair, neighbours)
     return float(a.matches(b).mean())

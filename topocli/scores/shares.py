@@ -14,6 +14,7 @@ from topocli.summaries.trees import factor, scale_needs
 
 if TYPE_CHECKING:
     from topocli.core.arrays import Floats, Ints
+    from topocli.core.copies import CopyGroups
     from topocli.core.tree import Tree
 
 _CLOSEST = 5
@@ -24,7 +25,7 @@ _STANDS_OUT, _MUCH = 8, 0.1  # a row's share over the mean one, and that of all 
 class Profile(NamedTuple):
     tree: Tree
     shares: Floats
-    copies: int  # the edges that are 0 but for rounding
+    copies: CopyGroups
     drivers: Ints  # the few rows that hold much of the score, if there are such
     without: float  # the score of the other rows
 
@@ -42,15 +43,14 @@ class Profile(NamedTuple):
 
     def originals(self) -> Ints:
         """For each row, the first that it is a copy of, or −1."""
-        labels = self.tree.clusters(self.copies)
-        first = np.unique(labels, return_index=True)[1][labels]
+        first = self.copies.first
         return np.where(first == np.arange(self.tree.n), -1, first)
 
     def closest(self) -> list[tuple[Ints, float]]:
         """The nearest pairs that are no copies."""
-        span = slice(self.copies, self.copies + _CLOSEST)
-        ends = np.column_stack(core.arrays.unpack(self.tree.pairs[span]))
-        return list(zip(ends, self.tree.weights[span].tolist(), strict=True))
+        edges = np.flatnonzero(~self.copies.edges)[:_CLOSEST]
+        ends = np.column_stack(core.arrays.unpack(self.tree.pairs[edges]))
+        return list(zip(ends, self.tree.weights[edges].tolist(), strict=True))
 
 
 def _tree(rescale: bool, **_: Any) -> Summaries:
@@ -61,12 +61,13 @@ def _tree(rescale: bool, **_: Any) -> Summaries:
 def profile(
     member: Representation, *, rescale: bool, max_dim: int, max_edge: float | None
 ) -> Profile:
-    tree, n = member[Barcode(rescale, 0, None).tree].scaled(factor(member, rescale)), member.n
+    tree, n = member[Barcode(rescale, 0, None).tree], member.n
+    copies = core.copies.copy_groups(member.space, tree)
+    tree = tree.scaled(factor(member, rescale))
     areas = np.square(np.minimum(tree.weights, max_edge or math.inf)) / 4
-    shares, rounding = tree.charged(areas), core.ties.rounding(tree.weights, member.space.angular)
-    copies = int(tree.weights.searchsorted(rounding, "right"))
+    shares = tree.charged(areas)
     # Copies share nothing, so the mean is over the distinct rows.
-    drivers = np.flatnonzero(shares * (n - 1 - copies) > _STANDS_OUT * areas.sum())
+    drivers = np.flatnonzero(shares * np.count_nonzero(~copies.edges) > _STANDS_OUT * areas.sum())
     few = len(drivers) <= max(n // 50, 12) and not max_dim
     drivers, edges = _outermost(tree, drivers if few else drivers[:0])
     if shares[drivers].sum() <= _MUCH * areas.sum():

@@ -50,7 +50,7 @@ class SpanningTree(Summary[Representation, "Tree"]):
             return forest.tree([member.space])
         if np.array_equal(member[Copies()], np.arange(member.n)):
             return self._of_distinct(member.space, member.space)
-        distinct = core.copies.Distinct(member.space, member[Copies()])
+        distinct = core.distinct.Distinct(member.space, member[Copies()])
         return distinct.whole(self._of_distinct(distinct, distinct.space))
 
     def _of_distinct(self, graph: Graph, space: Graph) -> Tree:

@@ -123,10 +123,21 @@ def _coverage(result: Document, series: list[Series]) -> Iterator[str]:
             else f"scores about as another draw of {real} would"
         )
         if copied := result.in_cells(result["copied"])[k] if "copied" in result else 0:
-            yield f"{short(name)} copies {real} in {copied:,} of its rows, which flatters it."
+            yield (
+                f"{short(name)} copies {real} in {copied:,} of its rows{_how_near(result, k)}, "
+                "which flatters it."
+            )
         # The other scores can miss a difference, so they reassure no one.
         if worse or (both_ways and not copied):
             yield f"{short(name)} {'partly ' * how.startswith('lies')}{verdict}."
+
+
+def _how_near(result: Document, cell: int) -> str:
+    """The greatest distance that was counted as a copy's, if the result has it."""
+    if "copy_distance" not in result:
+        return ""
+    distance = result.in_cells(result["copy_distance"])[cell]
+    return f", at distances of up to {number(distance)}" if distance else ", exactly"
 
 
 def _drivers(result: Document) -> Iterator[str]:
@@ -134,15 +145,14 @@ def _drivers(result: Document) -> Iterator[str]:
         return
     sizes = result.get("sizes") or [entry.get("samples", 0) for entry in result["inputs"][:1]]
     lines = []
-    for (name, _), size, distinct, rounded, few in zip(
-        result.cells(),
-        sizes,
-        *(result.in_cells(result[key]) for key in ("distinct", "rounded", "drivers")),
-        strict=False,
-    ):
+    columns = (result.in_cells(result[key]) for key in ("distinct", "rounded", "drivers"))
+    sets = zip(result.cells(), sizes, *columns, strict=False)
+    for k, ((name, _), size, distinct, rounded, few) in enumerate(sets):
         of = f" of {short(name)}" if name else ""
         if copies := size - distinct + rounded:
-            lines.append(f"{copies:,} of the {size:,} rows{of} are copies of others.")
+            lines.append(
+                f"{copies:,} of the {size:,} rows{of} are copies of others{_how_near(result, k)}."
+            )
         if few:
             count = len(few["samples"])
             names = "; ".join(short(each, 40) for each in few["samples"][:12])
