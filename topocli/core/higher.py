@@ -1,4 +1,4 @@
-"""GUDHI's Ripser, for dimensions above 1.
+"""Ripser, for dimensions above 1.
 
 It cannot be interrupted, so all but small jobs run in a child process, as
 `python -m topocli.core.higher MAX_DIM` with the matrix on standard input.
@@ -54,16 +54,16 @@ def higher_diagrams(matrix: Singles, max_dim: int) -> list[Floats]:
 
 
 def _ripser(matrix: Singles, max_dim: int) -> list[Floats]:
-    from gudhi.sklearn.rips_persistence import RipsPersistence
+    from ripser import ripser
     from scipy.sparse import coo_matrix
 
-    ends = np.nonzero(np.tril(matrix < np.inf, -1))
-    engine = RipsPersistence(
-        list(range(2, max_dim + 1)), input_type="distance coo_matrix", num_collapses=0,
-        homology_coeff_field=2,
-    )  # fmt: skip
-    (found,) = engine.fit_transform([coo_matrix((matrix[ends], ends), matrix.shape)])
-    return [np.asarray(bars, float).reshape(-1, 2) for bars in found]
+    # Ripser finds a simplex's first coface soonest if the best connected vertices come last.
+    order = np.count_nonzero(matrix < np.inf, axis=1).argsort(kind="stable")
+    matrix = matrix[np.ix_(order, order)]
+    ends = np.nonzero(np.triu(matrix < np.inf, 1))
+    graph = coo_matrix((matrix[ends], ends), matrix.shape)
+    diagrams: list[Floats] = ripser(graph, max_dim, distance_matrix=True)["dgms"]
+    return diagrams[2:]
 
 
 if __name__ == "__main__":
