@@ -346,3 +346,40 @@ def test_files_of_released_versions_still_open(cli, path):
     else:
         SCHEMA.validate(topocli.Result.load(path))
         assert cli(f"check {path} --baseline {path}").result["passed"]
+
+
+def test_a_failed_check_is_falsy(xy):
+    result = topocli.cka(*xy)
+    assert result and topocli.check(result, min={"cka": 0})
+    assert not topocli.check(result, min={"cka": 0.999})
+
+
+def test_groups_given_twice_are_crossed(cli, xy):
+    first, second = ["p", "q"] * 30, np.arange(60) // 20 * 5
+    Path("first.txt").write_text("\n".join(first))
+    np.save("second", second)
+    wanted = topocli.pldiv(xy[0], groups=[f"{a}/{b}" for a, b in zip(first, second, strict=True)])
+    assert wanted.rows == ["p/0", "p/5", "p/10", "q/0", "q/5", "q/10"]
+    flags = "--groups first.txt --groups second.npy"
+    for found in (
+        cli(f"pldiv x.npy {flags}").result,
+        topocli.pldiv(xy[0], groups=[first, second]),
+        topocli.pldiv(xy[0], groups=["first.txt", second]),
+    ):
+        assert (found["rows"], found["scores"]) == (wanted.rows, wanted.scores)
+    groups = cli(f"drift x.npy x.npy {flags}").result["groups"]
+    assert [group["label"] for group in groups] == wanted.rows
+
+
+def test_a_second_value_never_replaces_the_first(cli, refused, xy):
+    refused("nts x.npy y.npy --metric cosine --metric euclidean", "--metric", "twice")
+    refused("nts x.npy y.npy -o a.json --output b.json", "--output", "twice")
+    refused("dsk x.npy y.npy --range 0 9 --range 0 8", "--range", "twice")
+    assert cli("nts x.npy y.npy --seed 1 --seed 1 -s rsa -s cka -q -q").code == 0
+
+
+def test_a_format_is_printed_beside_an_output(cli, xy):
+    assert cli("cka x.npy y.npy -o r.json").out == ""
+    assert cli("cka x.npy y.npy -o r.json --format json").out == Path("r.json").read_text()
+    assert cli("cka x.npy y.npy -o r.json --format csv").out.startswith("row,column,score")
+    assert cli("heatmap r.json -o r.svg --format json").result["command"] == "cka"

@@ -287,9 +287,10 @@ def test_telling_distances_from_activations(cli, refused, xy):
         == metric(d.round().astype(int))
         == ["precomputed"]
     )
-    assert metric(RNG.random((60, 60))) == metric(-d) == ["euclidean"]
+    assert metric(RNG.random((60, 60))) == ["euclidean"]
     for values, cause in (
         (gram, "similarity"),
+        (-d, "--metric precomputed"),
         (np.triu(d), "triangle"),
         (d * RNG.uniform(1, 1.01, d.shape), "symmetric"),
     ):

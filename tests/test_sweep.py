@@ -387,3 +387,21 @@ def test_an_unreachable_scheduler(refused, xy, monkeypatch):
         reserved.bind(("127.0.0.1", 0))
         address = f"127.0.0.1:{reserved.getsockname()[1]}"
         refused(f"pldiv x.npy --scheduler {address}", address)
+
+
+def test_a_scheduler_without_topocli(refused, xy):
+    script = (
+        "import asyncio, sys; sys.modules['topocli'] = None\n"
+        "from distributed import Scheduler\n"
+        "async def main():\n"
+        "    async with Scheduler(host='127.0.0.1', dashboard_address='127.0.0.1:0') as s:\n"
+        "        print(s.address, flush=True)\n"
+        "        await s.finished()\n"
+        "asyncio.run(main())"
+    )
+    with subprocess.Popen([sys.executable, "-c", script], stdout=-1, text=True) as scheduler:
+        try:
+            address = scheduler.stdout.readline().strip()
+            refused(f"pldiv x.npy --scheduler {address}", "scheduler", "cannot run topocli")
+        finally:
+            scheduler.kill()

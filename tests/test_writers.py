@@ -10,6 +10,7 @@ import h5py
 import ml_dtypes
 import numpy as np
 import pandas as pd
+import polars as pl
 import pyarrow as pa
 import pytest
 import scipy.io
@@ -22,7 +23,7 @@ from test_layouts import LENGTHS, POOLED, only, padded, read, save
 
 import topocli
 from topocli.sources import layer
-from topocli.sources.formats import arrow
+from topocli.sources.formats import arrow, arrow_columns, arrow_tables
 from topocli.sources.members import Reading
 from topocli.sources.settle import open_layers
 
@@ -32,8 +33,10 @@ pytestmark = pytest.mark.filterwarnings("ignore")
 @pytest.fixture(autouse=True)
 def small_batches(monkeypatch, here):
     monkeypatch.setattr(layer, "_BLOCK_VALUES", 100)
-    for name, value in (("_BATCH_VALUES", 40), ("_SMALL_TABLE", 150), ("_HEAD", 12)):
-        monkeypatch.setattr(arrow, name, value)
+    monkeypatch.setattr(arrow_columns, "_BATCH_VALUES", 40)
+    monkeypatch.setattr(arrow_tables, "_SMALL_TABLE", 150)
+    for module in (arrow, arrow_tables):
+        monkeypatch.setattr(module, "HEAD", 12)
 
 
 def frame(x, ids):
@@ -96,7 +99,53 @@ def exactly(row):
     return np.array2string(row, floatmode="unique", max_line_width=30)
 
 
+def nested(x, ids):
+    """Vectors two structs deep, beside numbers that must not be scored in their place."""
+    rows = [{"last": {"vector": row, "norm": 1.5}} for row in x.tolist()]
+    return pa.table({"id": ids, "out": rows, "loss": x[:, 0], "score": x[:, 1]})
+
+
+def polars_frame(x, ids):
+    topics = pl.Series(["p", "q"] * len(x), dtype=pl.Categorical)[: len(x)]
+    return pl.DataFrame({"id": ids, "topic": topics, "vector": x})
+
+
+def mixed(x, ids):
+    """Features among columns of every other type, with ids as the index."""
+    labels = {
+        "label": np.arange(len(x)) % 3,
+        "topic": pd.Categorical(np.arange(len(x)) % 2),
+        "day": pd.date_range("2020", periods=len(x)).floor("7D"),
+        "note": "x",
+    }
+    return pd.DataFrame(x, ids).add_prefix("f").assign(**labels)
+
+
+def sharded(path, x, ids):
+    group = zarr.open_group(path, mode="w")
+    group.create_array("x", data=x + 0, chunks=(4, 3), shards=(16, 6), fill_value=np.nan)
+    group.create_array("ids", data=np.array(ids, "T"))
+
+
 WITH_IDS = {
+    "nested.parquet": lambda path, x, ids: parquet.write_table(nested(x, ids), path),
+    "nested.feather": lambda path, x, ids: feather.write_feather(nested(x, ids), path, chunksize=5),
+    "mixed.parquet": lambda path, x, ids: mixed(x, ids).astype({"topic": str}).to_parquet(path),
+    "polars.ipc": lambda path, x, ids: polars_frame(x, ids).write_ipc(path),
+    "polars.arrow": lambda path, x, ids: polars_frame(x, ids).write_ipc_stream(path),
+    "polars.parquet": lambda path, x, ids: polars_frame(x, ids).write_parquet(path),
+    "table.h5": lambda path, x, ids: mixed(x, ids).to_hdf(path, key="df", format="table"),
+    "queried.h5": lambda path, x, ids: mixed(x, ids).to_hdf(
+        path, key="a/df", format="table", data_columns=["f1", "label"]
+    ),
+    "fixed.h5": lambda path, x, ids: (
+        mixed(x, ids).drop(columns=["topic", "note"]).to_hdf(path, key="df")
+    ),
+    "target.h5": lambda path, x, ids: (
+        pd.DataFrame(x, ids).add_prefix("f").assign(target=0.5).to_hdf(path, key="df")
+    ),
+    "wrapped.csv": cells(exactly, index=False),
+    "sharded.zarr": sharded,
     "lists.parquet": lambda path, x, ids: frame(x, ids).to_parquet(path, row_group_size=11),
     "fixed.parquet": lambda path, x, ids: parquet.write_table(table(x, ids), path),
     "columns.parquet": lambda path, x, ids: pd.DataFrame(x, ids).add_prefix("f").to_parquet(path),

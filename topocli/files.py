@@ -4,7 +4,7 @@ That record keeps an output from replacing an input, and shows an input that cha
 """
 
 import os
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from contextvars import ContextVar
 from dataclasses import dataclass, field
@@ -26,6 +26,7 @@ def _identity(path: Path) -> Identity | None:
 @dataclass
 class Ledger:
     outputs: set[tuple[int, int]]  # the device and inode of each that exists
+    bare: Sequence[Path]  # the outputs that are only numbers, which nothing tells from an input
     read: dict[Path, Identity] = field(default_factory=dict)
 
     def require_unchanged(self) -> None:
@@ -42,8 +43,8 @@ ledger = _ledger.get
 
 
 @contextmanager
-def recording(outputs: Sequence[Path]) -> Iterator[Ledger]:
-    token = _ledger.set(Ledger({found[:2] for found in map(_identity, outputs) if found}))
+def recording(outputs: Sequence[Path], bare: Sequence[Path] = ()) -> Iterator[Ledger]:
+    token = _ledger.set(Ledger({found[:2] for found in map(_identity, outputs) if found}, bare))
     try:
         yield ledger()
     finally:
@@ -58,3 +59,14 @@ def admit(path: str | os.PathLike[str]) -> Path:
             raise InputError(f"{path} is an input, and would be overwritten. Write elsewhere.")
         record.read.setdefault(path.absolute(), identity)
     return path
+
+
+def refuse_bare_outputs(source: str, would_read: Callable[[Path], bool]) -> None:
+    """Call this before reading a folder or a glob."""
+    record = ledger(None)
+    for path in record.bare if record else ():
+        if would_read(path.resolve()):
+            raise InputError(
+                f"{path} lies among the files of {source}, so an input would be overwritten, or "
+                "it would be read as one the next time. Write it elsewhere."
+            )

@@ -39,7 +39,12 @@ def _call(name: str, run: Callable[..., Document], given: Mapping[str, Any], dat
         for key, option in command.options.items():
             if isinstance(option, File):
                 outputs.plan(key, given.get(key), option.suffixes)
-        with files.recording(list(outputs.paths.values())) as ledger:
+        bare = [
+            path
+            for key, path in outputs.paths.items()
+            if path.suffix.lower() == ".npy" or key in ("kernel", "embedding")
+        ]
+        with files.recording(list(outputs.paths.values()), bare) as ledger:
             like = given.get("like")
             options = Options(command, given, None if like is None else load(like))
             with runtime.configured(threads=options.threads or machine.available_threads()):

@@ -328,11 +328,12 @@ def check(result: Earlier, **options: Unpack[declared.Check]) -> Result:
     Returns
     -------
     Result
-        `passed` is the verdict, and `violations` lists what fails, worst first.
+        `passed` is the verdict, and `violations` lists what fails, worst first. A failed check
+        is falsy.
 
     Examples
     --------
-    >>> assert topocli.check(topocli.cka(x, 2 * x), min={"cka": 0.99}).passed
+    >>> assert topocli.check(topocli.cka(x, 2 * x), min={"cka": 0.99})
     """
     return call("check", commands.stored.check, options, result)
 

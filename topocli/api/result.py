@@ -63,6 +63,10 @@ class Result(Document):
 
         return pictures.on_screen(self, ax)
 
+    def __bool__(self) -> bool:
+        """A check is as true as its verdict, so that `assert topocli.check(...)` can fail."""
+        return bool(self.get("passed", True))
+
     def __repr__(self) -> str:
         shape = " × ".join(str(len(self[axis])) for axis in ("rows", "columns") if axis in self)
         parts = [

@@ -1,16 +1,18 @@
 """The Typer application, built from the declarations of the public functions."""
 
+import copy
 import inspect
 from collections.abc import Callable, Sequence
 from typing import Annotated, Any
 
 import typer
-from typer.core import TyperCommand, TyperGroup
+from typer.core import TyperCommand, TyperGroup, TyperOption
 
 import topocli
 from topocli import scores
 from topocli.api.command import COMMANDS, describe
 from topocli.cli import printing
+from topocli.errors import InputError
 from topocli.options.kinds import Choice, Option, Switch, flag
 from topocli.options.parsed import Command
 
@@ -36,7 +38,24 @@ class _Group(_PlainFlags, TyperGroup):
 
 
 class _Subcommand(_PlainFlags, TyperCommand):
-    pass
+    def parse_args(self, context: Any, arguments: list[str]) -> list[str]:
+        if not context.resilient_parsing:
+            self._refuse_repeats(context, arguments)
+        return super().parse_args(context, arguments)
+
+    def _refuse_repeats(self, context: Any, arguments: list[str]) -> None:
+        """Typer would keep the last of an option's values, and drop the others in silence."""
+        single = [p for p in self.params if isinstance(p, TyperOption) and not p.multiple]
+        collecting = copy.copy(self)
+        collecting.params = list(map(copy.copy, self.params))
+        for parameter in collecting.params:
+            parameter.multiple = isinstance(parameter, TyperOption)
+        values = collecting.make_parser(context).parse_args(list(arguments))[0]
+        for option in single:
+            if len(set(values.get(option.name or "", ()))) > 1:
+                raise InputError(
+                    f"{option.opts[-1]} is given twice, with two values. Give it once."
+                )
 
 
 def _option(name: str, option: Option, help: str, words: Sequence[str]) -> Any:

@@ -50,17 +50,21 @@ def _say_some(kind: str, messages: list[str]) -> None:
         say(kind, f"and {len(messages) - _MOST_LINES:,} more, which the JSON result lists")
 
 
+def _default_format(name: str, in_file: bool, quiet: bool) -> str | None:
+    terminal = _is_terminal(sys.stdout)
+    if name == "heatmap":
+        return None if in_file else "table"
+    if in_file:  # a person at a terminal still sees the result
+        return "table" if terminal and not quiet else None
+    return "table" if terminal else "json"
+
+
 def report(
     name: str, result: Document, given: Mapping[str, Any], format: str | None, quiet: bool
 ) -> int:
     """Print a result, and return the exit code."""
-    terminal, failed = _is_terminal(sys.stdout), name == "check" and not result["passed"]
-    if name == "heatmap":
-        format = None if "output" in given else format or "table"
-    elif "output" in given:  # the file has the result, and a person at a terminal still sees it
-        format = "table" if format == "table" or (terminal and not quiet) else None
-    else:
-        format = format or ("table" if terminal else "json")
+    failed = name == "check" and not result["passed"]
+    format = format or _default_format(name, "output" in given, quiet)
     try:
         if format:
             _print(result, format)

@@ -5,11 +5,14 @@ from typing import Any
 
 import numpy as np
 
+from topocli import runtime
 from topocli.commands.rows import Rows, rows_of
 from topocli.core.arrays import Array
 from topocli.errors import InputError
 from topocli.options.parsed import Options
+from topocli.sources.ids import INDEX
 from topocli.sources.labels import read_labels
+from topocli.sources.layer import Ids
 from topocli.sources.masks import require_masks_on_all
 from topocli.sources.settle import Source
 
@@ -21,19 +24,41 @@ def in_step(options: Options, sources: Sequence[Source]) -> list[Rows]:
     return _aligned(rows_of(options, sources), options.align)
 
 
+def own_ids(rows: Rows, alike: Sequence[Rows] = ()) -> Ids | None:
+    """A layer's ids, unless they may be another array's. `alike` hold the same samples."""
+    ids = rows.geometry.layer.ids
+    rivals = ids and ids.rivals.difference(*(other.geometry.layer.paths for other in alike))
+    if ids and rivals:
+        runtime.note(
+            f"{ids.origin} could belong to any of several arrays in its folder, so it names no "
+            "rows. If it names these, give it as --ids"
+        )
+        return None
+    return ids
+
+
 def labels_of(rows: Rows, source: Any, option: str) -> list[str]:
     """A label for each row of a layer, which follows its ids where the labels' table has them."""
     ids = rows.geometry.layer.ids
     return read_labels(source, rows.geometry.n, option, ids.names if ids else ())
 
 
-def sample_names(options: Options, rows: Rows, own: bool = False) -> Array:
-    """What to call each row of a layer. With `own`, the source's ids serve before numbers."""
-    layer = rows.geometry.layer
+def sample_names(options: Options, layers: Sequence[Rows], own: bool = False) -> Array:
+    """What to call each row of some layers in step. With `own`, their ids serve before numbers."""
+    rows = layers[0]
     if options.ids is not None:
         return np.array(labels_of(rows, options.ids, "--ids"), object)
-    ids = layer.ids if own or layer.views[0].sample_axis is None else None
+    by_member = rows.geometry.layer.views[0].sample_axis is None
+    ids = own_ids(rows, layers) if own or by_member else None
     return np.array(ids.names, object) if ids and ids.bind else np.arange(rows.geometry.n)
+
+
+def _comparable(first: Ids, second: Ids) -> tuple[Ids, Ids]:
+    """Where only one has a column that tells its rows apart, the two indexes can still differ."""
+    if first.origin == second.origin or (first.bind and second.bind):
+        return first, second
+    indexes = [ids if ids.origin == INDEX else ids.table_index for ids in (first, second)]
+    return (indexes[0], indexes[1]) if indexes[0] and indexes[1] else (first, second)
 
 
 def _aligned(layers: Sequence[Rows], align: str | None) -> list[Rows]:
@@ -53,7 +78,8 @@ def _aligned(layers: Sequence[Rows], align: str | None) -> list[Rows]:
     result = []
     for rows in layers:
         layer, ids = rows.geometry.layer, rows.geometry.layer.ids
-        if ids and ids.names != (wanted := named[0][1]).names:
+        wanted, ids = _comparable(named[0][1], ids) if ids else (None, None)
+        if wanted and ids and ids.names != wanted.names:
             reference, place = named[0][0], {name: k for k, name in enumerate(ids.names)}
             # Ids may repeat, as those of a sample's tokens do. They then give no order.
             reordered = len(place) == rows.n and place.keys() == set(wanted.names)

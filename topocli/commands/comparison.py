@@ -44,7 +44,7 @@ def compare_cells(
         raise InputError(
             f"{of_diagrams[0]} ignores the order of rows, so --permutations cannot test it."
         )
-    resumable, ids = len(cells) > 1 and not extras, sample_names(options, layers[0])
+    resumable, ids = len(cells) > 1 and not extras, sample_names(options, layers)
     extras = [*extras, *["concentration"] * bool(of_pairs)]
     size = sample_size(options, layers[:1])
     trials = drawn_alike(layers, size, options.trials, options.seed)

@@ -52,7 +52,7 @@ def mtd(options: Options, real: Any, *new: Any) -> Document:
     by_row |= any("neighbours" in QUANTITIES[name].options for name in names)
     extras = [f"{way}_bars" for way in barcodes] + ["balls", "leaks"] * by_row
     ids = [
-        sample_names(options, sets[0], own=True),
+        sample_names(options, sets[:1], own=True),
         *(_new_names(options, s, sets[0]) for s in sets[1:]),
     ]
 
@@ -137,7 +137,8 @@ def _new_names(options: Options, rows: Rows, real: Rows) -> Array:
     if options.new_ids is not None:
         return np.array(labels_of(rows, options.new_ids, "--new-ids"), object)
     ids = rows.geometry.layer.ids
-    own = ids and ids.bind and ids != real.geometry.layer.ids  # one file of ids serves a folder
+    # Ids that both sets find, in one container or folder, cannot name the samples of both.
+    own = ids and ids.bind and not ids.rivals and ids != real.geometry.layer.ids
     return np.array(ids.names, object) if ids and own else np.arange(rows.n)
 
 

@@ -7,19 +7,19 @@ import numpy as np
 
 from topocli import runtime
 from topocli.commands import statistics
-from topocli.commands.alignment import in_step, labels_of, sample_names
+from topocli.commands.alignment import in_step, sample_names
 from topocli.commands.changes import Change
 from topocli.commands.comparison import compare_cells
+from topocli.commands.groups import grouped_rows
 from topocli.commands.opening import chosen_scores, described, file_names, opened, settings
 from topocli.commands.rows import Rows, Samples, derived_from, drawn_alike, sample_size
-from topocli.commands.sets import by_label
 from topocli.core.arrays import Array, Ints
 from topocli.core.row_errors import RowErrors
 from topocli.errors import InputError
 from topocli.options.parsed import Options
 from topocli.results.document import Document, document
 from topocli.results.tables import SideTable
-from topocli.scores import SCORES
+from topocli.scores import QUANTITIES, SCORES
 from topocli.sources.names import listing
 from topocli.sources.settle import Source
 from topocli.sources.view import require_same_columns
@@ -38,17 +38,18 @@ def drift(options: Options, reference: Any, *copies: Any) -> Document:
     size, n = sample_size(options, layers[:1]), layers[0].n
     (used,) = drawn_alike(layers, size, 1, options.seed)
     numbers = used[0].numbers
-    samples = Samples(numbers, sample_names(options, layers[0], own=True)[numbers])
-    labels = None if options.groups is None else labels_of(layers[0], options.groups, "--groups")
-    groups = labels and by_label([labels[k] for k in numbers])
+    samples = Samples(numbers, sample_names(options, layers, own=True)[numbers])
+    groups = None if options.groups is None else grouped_rows(options.groups, used[0])
 
     parts: statistics.Parts = {"scores": {}}
     others: dict[str, Sequence[Any]] = dict.fromkeys(
         ("neighbourhoods", "lite_bars"), [None] * len(cells)
     )
     if paired := [name for name in names if SCORES[name].kind == "pair"]:
-        found = compare_cells(options, layers, cells, paired, list(others))
-        parts, others = found.parts, dict(found.others)
+        negative = any(rows.geometry.least < 0 for rows in layers)
+        extras = [name for name in others if QUANTITIES[name].ordinal or not negative]
+        found = compare_cells(options, layers, cells, paired, extras)
+        parts, others = found.parts, others | found.others
     with runtime.blas_threads():
         changes = [
             Change(_row_errors(used[i], used[j], options.seed), lists, bars, samples)

@@ -20,6 +20,7 @@ from topocli.engine.work import Item, Work
 from topocli.errors import InputError
 from topocli.options.parsed import Options
 from topocli.results.outputs import is_device, journal_path
+from topocli.scores import SCORES
 from topocli.sources.geometry import Geometry
 from topocli.version import __version__
 
@@ -46,6 +47,7 @@ def sweeps(
     `reserved` bytes are for the result. With `pooled`, all sets are standardized together.
     `combine` makes the engine's items from those of the rows.
     """
+    _require_ordinal_scores_if_negative(trials[0], errands)
     with ExitStack() as stack:
         stack.enter_context(runtime.blas_threads())
         workers = stack.enter_context(connected(options.scheduler)) if options.scheduler else None
@@ -85,6 +87,19 @@ def sweeps(
             return Sweep(combine(items), options.budget, reserved + extra, workers, journal)
 
         yield map(sweep, trials)
+
+
+def _require_ordinal_scores_if_negative(layers: Sequence[Rows], errands: Sequence[Errand]) -> None:
+    if all(each.ordinal for _, work in errands for each in work.quantities):
+        return
+    for rows in layers:
+        if rows.geometry.least < 0:
+            defined = ", ".join(name for name, score in SCORES.items() if score.ordinal)
+            raise InputError(
+                f"{rows.label} has negative distances, down to {rows.geometry.least:.3g}. Only the "
+                f"scores of their order are defined there: {defined}. Pick from those with -s, or "
+                "save distances if these are similarities."
+            )
 
 
 def _wanted_rows(trials: Trials) -> tuple[dict[Geometry, Ints | bool], int]:

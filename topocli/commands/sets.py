@@ -1,13 +1,13 @@
 """pldiv and barcode: quantities of one set of rows at a time."""
 
-from collections import defaultdict
 from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
 
-from topocli.commands.alignment import labels_of, sample_names
+from topocli.commands.alignment import sample_names
 from topocli.commands.bar_tables import bar_table, landscape_table, stacked
+from topocli.commands.groups import grouped_rows
 from topocli.commands.loading import singles, sweeps
 from topocli.commands.opening import (
     chosen_scores,
@@ -29,7 +29,6 @@ from topocli.errors import InputError
 from topocli.options.parsed import Options
 from topocli.results.document import Document, document
 from topocli.scores import QUANTITIES, SCORES
-from topocli.sources.names import naturally
 from topocli.sources.settle import Source
 
 # Options that come from the data unless given: the median of a quantity over the sets.
@@ -47,7 +46,7 @@ def pldiv(options: Options, *sets: Any) -> Document:
     extras = _extras(options, names, bool(named))
     squared = [name for name in names if named and name in _IN_SQUARED_UNITS]
     one_each = {rows.geometry: rows for rows in members}
-    ids = {geometry: sample_names(options, rows, own=True) for geometry, rows in one_each.items()}
+    ids = {geometry: sample_names(options, [rows], own=True) for geometry, rows in one_each.items()}
 
     size, cells = sample_size(options, members), singles(len(members))
     trials = drawn(members, size, options.trials, options.seed)
@@ -144,18 +143,6 @@ def metrics_of(
     return each if len(set(options.metric)) > 1 else [list(metric.values())] * bool(each)
 
 
-def by_label(labels: Sequence[str]) -> dict[str, list[int]]:
-    """The rows of each label, in the labels' order."""
-    places: dict[str, list[int]] = defaultdict(list)
-    for row, label in enumerate(labels):
-        places[label].append(row)
-    try:
-        order = sorted(places, key=float)  # −1 before 0, and 0.25 before 0.5
-    except ValueError:
-        order = naturally(places)
-    return {label: places[label] for label in order}
-
-
 def _sets(options: Options, sources: Sequence[Source]) -> tuple[list[str], list[Rows]]:
     members = rows_of(options, sources)
     names = [
@@ -166,12 +153,9 @@ def _sets(options: Options, sources: Sequence[Source]) -> tuple[list[str], list[
     names = distinct_names(names, [rows.label for rows in members])
     if options.groups is None:
         return names, members
-    labels = labels_of(members[0], options.groups, "--groups")
-    if odd := [rows for rows in members if rows.n != len(labels)]:
-        raise InputError(
-            f"--groups has {len(labels)} labels, but {odd[0].label} has {odd[0].n} rows."
-        )
-    groups = by_label(labels)
+    groups, n = grouped_rows(options.groups, members[0]), members[0].n
+    if odd := [rows for rows in members if rows.n != n]:
+        raise InputError(f"--groups has {n} labels, but {odd[0].label} has {odd[0].n} rows.")
     return (
         [f"{name}/{label}" if len(members) > 1 else label for name in names for label in groups],
         [

@@ -94,6 +94,17 @@ class _Reordered:
         return self._values[rows, columns]
 
 
+class Raised:
+    """A matrix with a constant added, which makes its entries positive and keeps their order."""
+
+    def __init__(self, values: Sliceable, by: float) -> None:
+        self._values, self._by, self.shape = values, by, values.shape
+
+    def __getitem__(self, index: Any) -> Array:
+        raised: Floats = np.add(self._values[index], self._by, dtype=np.float64)
+        return raised
+
+
 class Matrix(Space):
     """The entries above the diagonal count. Those below 0 by rounding count as 0."""
 

@@ -73,6 +73,10 @@ def _forget(job: str) -> None:
     _stores.pop(job, None)
 
 
+def _version() -> str:
+    return __version__
+
+
 def _memory_per_thread(dask_worker: Any) -> float:
     limit = dask_worker.memory_manager.memory_limit or float("inf")
     return float(_USABLE * limit / dask_worker.state.nthreads)
@@ -102,6 +106,7 @@ def connected(address: str) -> Iterator["Workers"]:
 class Workers:
     def __init__(self, client: Any, address: str) -> None:
         self._client, self._address = client, address
+        self._require_topocli_on_scheduler()
         try:
             client.wait_for_workers(1, timeout=_FIRST_WORKER_SECONDS)
         except TimeoutError:
@@ -116,6 +121,18 @@ class Workers:
                     f"the Dask worker at {worker} cannot run topocli ({answer}). Install it there."
                 )
         self.memory: float = min(answers.values())
+
+    def _require_topocli_on_scheduler(self) -> None:
+        """It unpickles every task, so it needs the same code as the workers."""
+        try:
+            version = self._client.run_on_scheduler(_version)
+        except (ImportError, AttributeError):
+            version = None
+        if version != __version__:
+            raise InputError(
+                f"the Dask scheduler at {self._address} cannot run topocli {__version__}. Install "
+                "that version there, as on the workers."
+            )
 
     @property
     def slots(self) -> int:

@@ -206,7 +206,8 @@ class Explained(BySample, total=False):
 
 @panel("Rows")
 class Drift(Paired, BySample, total=False):
-    groups: Annotated[Data, Option("LABELS", "Also report each label in this vector.")]
+    groups: Annotated[Data, Repeated(
+        "LABELS", "Also report each label in this vector. Repeat it to cross several.")]
 
 
 @panel("Output")
@@ -226,7 +227,8 @@ class Srtd(Paired, Explained, total=False):
 
 @panel("Scores")
 class Pldiv(Scored, Truncating, Smoothing, Sampling, Curating, total=False):
-    groups: Annotated[Data, Option("LABELS", "Make a set for each label in this vector.")]
+    groups: Annotated[Data, Repeated(
+        "LABELS", "Make a set for each label in this vector. Repeat it to cross several.")]
     epsilon: Annotated[float | None, Positive("E", "For pldiv_sparse.", default=0.95)]
     kernel: Annotated[str | None, Choice(
         "auto|gaussian|laplacian", "For vendi and dcscore.", default="auto")]

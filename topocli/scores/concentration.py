@@ -59,7 +59,7 @@ class Loud(Summary[Representation, "dict[str, Any]"]):
         return {"features": features} if (features := heaviest(np.asarray(squares))) else {}
 
 
-@quantity(needs=[Loud()])
+@quantity(needs=[Loud()], ordinal=True)
 def concentration(pair: Pair) -> list[dict[str, Any]] | None:
     found = [side[Loud()] for side in pair.members]
     return found if any(found) else None

@@ -33,6 +33,7 @@ class Quantity:
         compiled=False
     )  # besides that of its needs
     chance: Callable[..., float] | None = None  # its mean over all shuffles, in closed form
+    ordinal: bool = False  # only the order of the distances matters, so some may be negative
     also: tuple[str, ...] = ()  # options that change its input
 
     @property

@@ -96,7 +96,9 @@ def _shared_by_chance(pair: Pair, neighbours: int) -> float:
     return float(odds[core.shuffled_lists.tie_ranks(a)].mean())
 
 
-@of_neighbours("Mutual kNN", "share of nearest neighbours in common", chance=_shared_by_chance)
+@of_neighbours(
+    "Mutual kNN", "share of nearest neighbours in common", chance=_shared_by_chance, ordinal=True
+)
 def mutual_knn(pair: Pair, *, neighbours: int) -> float:
     a, b = lists_of(pair, neighbours)
     return float(a.matches(b).mean())
@@ -134,7 +136,7 @@ def cknna(pair: Pair, *, neighbours: int) -> float:
     return _local_hsic(a, b) / math.sqrt(norms[0] * norms[1])
 
 
-@quantity(needs=lambda neighbours: [Neighbours(neighbours)])
+@quantity(needs=lambda neighbours: [Neighbours(neighbours)], ordinal=True)
 def neighbourhoods(pair: Pair, *, neighbours: int) -> tuple[Lists, Lists] | None:
     if pair.n <= neighbours or any(side.space.constant for side in pair.members):
         return None

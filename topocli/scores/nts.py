@@ -19,7 +19,7 @@ if TYPE_CHECKING:
 
 @similarity(
     "NTS-E", "rank agreement of the trees' edges", bounds=(-1, 1), needs=[SpanningTree()],
-    cost=lambda size: Cost(seconds=size.n * (size.width + 500) * 1e-9),
+    cost=lambda size: Cost(seconds=size.n * (size.width + 500) * 1e-9), ordinal=True,
 )  # fmt: skip
 def nts_e(pair: Pair) -> float:
     """Spearman correlation of the two distances on the core pairs."""
@@ -28,7 +28,12 @@ def nts_e(pair: Pair) -> float:
 
 
 @similarity(
-    "NTS-M", "rank agreement of merge times", bounds=(-1, 1), needs=[Merges()], shuffled_rows=2000
+    "NTS-M",
+    "rank agreement of merge times",
+    bounds=(-1, 1),
+    needs=[Merges()],
+    shuffled_rows=2000,
+    ordinal=True,
 )
 def nts_m(pair: Pair) -> float:
     """Spearman correlation of the two merge times on the core pairs."""

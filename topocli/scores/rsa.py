@@ -48,7 +48,7 @@ def _dot(x: Singles, y: Singles) -> float:
 
 @similarity(
     "RSA", "rank agreement of all distances", bounds=(-1, 1), needs=[Ranks()],
-    cost=lambda size: Cost(seconds=size.n**2 * 4e-10), chance=lambda pair: 0.0,
+    cost=lambda size: Cost(seconds=size.n**2 * 4e-10), chance=lambda pair: 0.0, ordinal=True,
 )  # fmt: skip
 def rsa(pair: Pair) -> float:
     """Spearman correlation of the two distances."""

@@ -11,9 +11,10 @@ from typing import Any, NamedTuple
 
 from topocli import files, runtime
 from topocli.errors import InputError
+from topocli.sources.folders import checkpoint_parts, is_output, without_leftovers
 from topocli.sources.formats import READERS
 from topocli.sources.names import in_order, listing, naturally, numbered
-from topocli.sources.stored import Listing, Selection, Stored, reading
+from topocli.sources.stored import Listing, Selection, Stored
 
 _NTH = re.compile(r"(?:(.*)/)?@(-?[0-9]+)")
 
@@ -128,18 +129,41 @@ def _file_names(paths: Sequence[Path]) -> list[str]:
     return [path.as_posix() for path in relative]
 
 
-def _is_result(path: Path) -> bool:
-    """A folder of inputs may hold an earlier result, which may then be written again."""
-    if path.suffix.lower() not in (".csv", ".json"):
-        return False
-    with reading(path), path.open("rb") as file:
-        start = file.read(64)
-    scored = start.startswith(b'{\n  "schema"') and b'"barcode"' not in start
-    return scored or start.startswith(b"row,column,score,value")
+def _open_checkpoint(folder: Path, selection: Selection) -> Listing | None:
+    """The folder as one container, if its files split the tensors of one between them."""
+    parts = [open_file(path, selection) for path in checkpoint_parts(folder)]
+    found = {key: stored for part in parts for key, stored in part.items()}
+    # Files that repeat their names are shards of rows, or versions.
+    return Listing(found) if parts and len(found) == sum(map(len, parts)) else None
+
+
+def _from_folder(label: str, folder: Path, name: str, selection: Selection) -> list[Member]:
+    if checkpoint := _open_checkpoint(folder, selection):
+        return _members(checkpoint, name, str(folder), folder / folder.name)
+    files.refuse_bare_outputs(label, lambda output: output.parent == folder.resolve())
+    paths = sorted(p for p in folder.iterdir() if not p.name.startswith("."))
+    return _from_files(label, without_leftovers(paths, whole_folder=True), name, selection)
+
+
+def _from_glob(label: str, pattern: str, name: str, selection: Selection) -> list[Member]:
+    if not (matches := sorted(glob.glob(pattern, recursive=True))):  # noqa: PTH207
+        cause = "no file matches" if glob.has_magic(pattern) else "there is no file"
+        raise InputError(f"{cause} {pattern or repr(pattern)}. Check the path.")
+
+    def would_match(output: Path) -> bool:
+        resolved = os.path.realpath(pattern)
+        if "**" in pattern:
+            return fnmatchcase(str(output), resolved.replace("**/", "*"))
+        return output.match(resolved)
+
+    files.refuse_bare_outputs(label, would_match)
+    paths = without_leftovers(list(map(Path, matches)), whole_folder=False)
+    return _from_files(label, paths, name, selection)
 
 
 def _from_files(label: str, paths: list[Path], name: str, selection: Selection) -> list[Member]:
-    known = [p for p in paths if _suffix(p) in {*READERS, *selection.readers} and not _is_result(p)]
+    suffixes, for_diagrams = {*READERS, *selection.readers}, bool(selection.readers)
+    known = [p for p in paths if _suffix(p) in suffixes and not is_output(p, for_diagrams)]
     if others := naturally({p.name for p in paths} - {p.name for p in known}):
         runtime.note(f"{label}: skipped what is not an array file: {listing(others)}")
     if not known:
@@ -156,7 +180,9 @@ def _from_files(label: str, paths: list[Path], name: str, selection: Selection) 
         if by_file and file not in by_file:
             continue
         found = open_file(path, selection)
-        for member in _members(found, "" if by_file else name, str(path), path):
+        # A file that is to be skipped as a whole, such as an empty part, need not hold the name.
+        whole = by_file or (found.keys() == {""} and found[""].skip)
+        for member in _members(found, "" if whole else name, str(path), path):
             full = f"{file}/{member.name}" if member.key else file
             members.append(member._replace(name=full, file=file))
     return members
@@ -187,15 +213,11 @@ def open_source(source: Any, selection: Selection, placeholder: str = "array") -
             name, nth = match[1] or "", int(match[2])
         path = Path(text)
         if text and path.is_dir() and not _suffix(path):
-            paths = sorted(p for p in path.iterdir() if not p.name.startswith("."))
-            members = _from_files(label, paths, name, selection)
+            members = _from_folder(label, path, name, selection)
         elif text and path.exists():
             members = _members(open_file(path, selection), name, text, path)
-        elif matches := sorted(glob.glob(text, recursive=True)):  # noqa: PTH207
-            members = _from_files(label, list(map(Path, matches)), name, selection)
         else:
-            cause = "no file matches" if glob.has_magic(text) else "there is no file"
-            raise InputError(f"{cause} {text or repr(text)}. Check the path.")
+            members = _from_glob(label, text, name, selection)
 
     if [(member.file, member.key) for member in members] != [("", name)]:  # not named outright
         kept = [

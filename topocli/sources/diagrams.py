@@ -152,6 +152,13 @@ def _from_array(member: Member) -> Iterator[Diagram]:
 
 def _checked(diagram: Diagram) -> Diagram:
     dim, birth, death = diagram.points.T
+    if (death < birth).any() and not ((birth < death) & (death < np.inf)).any():
+        raise InputError(
+            f"{diagram.label} lies wholly below the diagonal, as a diagram of superlevel sets "
+            "does. Negate its births and finite deaths, and write inf for an infinite death. If "
+            "its columns are death and then birth, swap them, and if its rows are points, use "
+            "--points."
+        )
     faults = (
         (
             np.isnan(diagram.points).any(1),

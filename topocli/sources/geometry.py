@@ -8,7 +8,7 @@ import xxhash
 
 from topocli.core.arrays import Array, Ints, spans
 from topocli.core.cloud import Cloud
-from topocli.core.matrix import Census, Matrix, Sliceable, census, submatrix
+from topocli.core.matrix import Census, Matrix, Raised, Sliceable, census, submatrix
 from topocli.core.moments import Moments
 from topocli.core.space import Space
 from topocli.errors import InputError
@@ -39,6 +39,7 @@ class Geometry:
     metric: str  # never "auto"
     n: int
     census: Census | None = None
+    least: float = 0  # its least distance, where that is negative by more than rounding
     fingerprint: str = ""
     held: Array | None = None
     held_samples: Ints | None = None  # sorted; None if every row is held
@@ -52,7 +53,10 @@ class Geometry:
                     f"{layer.label} has {n} values, which is not n(n − 1)/2 for any n, so it is no "
                     "condensed distance matrix. Save pdist's output or the square matrix."
                 )
-            return cls(layer, metric, condensed_rows(n))
+            values = layer.views[0].stored[...].astype(layer.dtype)
+            least = float(values.min())
+            negative = least < -_rounding(layer)[0] * float(values.max())
+            return cls(layer, metric, condensed_rows(n), least=least if negative else 0)
         if metric == "precomputed" and layer.width != n:
             raise InputError(
                 f"{layer.label} is {n} × {layer.width}, and --metric precomputed needs a square "
@@ -81,15 +85,9 @@ class Geometry:
             )
         off, on = (share * max(found.largest, -found.least) for share in _rounding(layer))
         if found.asymmetry > off:
-            if (
-                not told
-                and not triangle
-                and not (
-                    found.diagonal <= on
-                    and found.least >= 0
-                    and found.asymmetry < 0.05 * found.largest
-                )
-            ):
+            size = max(found.largest, -found.least)
+            nearly = found.diagonal <= on and found.asymmetry < 0.05 * size
+            if not (told or triangle or nearly):
                 return cls(layer, "euclidean", layer.n)
             fault = f"is not symmetric (by up to {found.asymmetry:.3g})"
             remedy = "Save D + D.T if it is one triangle of distances, or else (D + D.T) / 2"
@@ -97,9 +95,10 @@ class Geometry:
             fault = "is symmetric but its diagonal is not 0, so it is probably a similarity matrix"
             remedy = "Save distances, such as 1 − S"
         elif found.least < -off:
-            if not told:
-                return cls(layer, "euclidean", layer.n)
-            fault, remedy = f"has negative entries, down to {found.least:.3g}", "Save distances"
+            if told:
+                return cls(layer, "precomputed", layer.n, found, found.least)
+            fault = f"is symmetric with a zero diagonal, but has entries down to {found.least:.3g}"
+            remedy = "Give --metric precomputed if it holds distances, as crossnobis gives them"
         else:
             return cls(layer, "precomputed", layer.n, found)
         raise InputError(
@@ -140,10 +139,6 @@ class Geometry:
 
         def inspect(block: Array, start: int) -> None:
             layer.check_values(block, start, "" if standardize else self.metric)
-            if self._condensed and block.min() < -_rounding(layer)[0] * block.max():
-                raise InputError(
-                    f"{layer.label} has negative distances. Save distances, not similarities."
-                )
             if fingerprint:
                 digests[start] = xxhash.xxh3_128_hexdigest(np.ascontiguousarray(block).data)
 
@@ -180,11 +175,11 @@ class Geometry:
                 )
             elif samples is None and not self._stays_on_disk:
                 values = self.layer.read()
-            return (
-                Matrix(values, self.census)
-                if samples is None
-                else Matrix(submatrix(values, samples))
-            )
+            if samples is not None:
+                values = submatrix(values, samples)
+            if self.least < 0:
+                return Matrix(Raised(values, -2 * self.least))
+            return Matrix(values, self.census if samples is None else None)
         rows = self.rows(samples)
         if standardize:
             rows = (Moments.of(rows) if standardize is True else standardize).standardize(rows)

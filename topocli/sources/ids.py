@@ -8,10 +8,13 @@ from pathlib import Path
 from topocli import files, runtime
 from topocli.errors import InputError
 from topocli.sources.collection import Member, file_named
+from topocli.sources.folders import is_output
 from topocli.sources.labels import ID_COLUMN, as_text, read_labels
 from topocli.sources.layer import Ids, Layer
+from topocli.sources.members import BOOKKEEPING, LIKE_A_LAYER
 from topocli.sources.stored import Stored
 
+INDEX = "the index"  # as the origin of ids
 _NAMES = ("ids", "sample_ids")
 
 
@@ -20,7 +23,7 @@ class IdFinder:
 
     def __init__(self) -> None:
         self._vectors: dict[int, list[str]] = {}
-        self._in_file = cache(_in_file)
+        self._in_file, self._array_files = cache(_in_file), cache(_array_files)
 
     def of(self, layer: Layer, parts: Sequence[Member], role: str) -> Callable[[], Ids | None]:
         if role == "samples":
@@ -39,7 +42,7 @@ class IdFinder:
         beside = [
             files.admit(path) for name in _NAMES if folder and (path := file_named(folder, name))
         ]
-        return partial(self._in_columns, parts, layer.n, beside)
+        return partial(self._around, layer, parts, beside)
 
     def _joined(self, vectors: Sequence[Stored], n: int, origin: str, bind: bool) -> Ids | None:
         for vector in vectors:
@@ -53,23 +56,44 @@ class IdFinder:
         names = [name for vector in vectors for name in self._vectors[id(vector)]]
         return Ids(names, origin, bind) if len(names) == n else None
 
-    def _in_columns(self, parts: Sequence[Member], n: int, beside: Sequence[Path]) -> Ids | None:
-        """The first column that is named id or whose values all differ, or else a file of ids."""
-        for name in sorted(parts[0].stored.beside, key=lambda name: not ID_COLUMN.fullmatch(name)):
-            columns = [
-                member.stored.beside[name] for member in parts if name in member.stored.beside
-            ]
-            bind = bool(ID_COLUMN.fullmatch(name))
-            if len(columns) == len(parts) and (
-                bind or not name or columns[0].dtype.kind != "f" or not columns[0].hidden
-            ):
-                found = self._joined(
-                    columns, n, f"the column {name}" if name else "the index", bind
-                )
-                unique = (len(set(self._vectors[id(c)])) == c.shape[0] for c in columns)
-                if found and (name.lower() in ("id", *_NAMES) or all(unique)):
-                    return found
-        return next(filter(None, (self._in_file(path, n) for path in beside)), None)
+    def _around(self, layer: Layer, parts: Sequence[Member], beside: Sequence[Path]) -> Ids | None:
+        """A column of ids, a table's index or a file of ids. A mere count says the least."""
+        index = self._in_column(parts, "", layer.n)
+        names = sorted(
+            filter(None, parts[0].stored.beside), key=lambda n: not ID_COLUMN.fullmatch(n)
+        )
+        for name in names:
+            if found := self._in_column(parts, name, layer.n):
+                return found._replace(table_index=index)
+        if index and index.names != list(map(str, range(layer.n))):
+            return index
+        for path in beside:
+            if found := self._in_file(path, layer.n):
+                kin = self._array_files(path.parent, next(iter(layer.paths)).suffix)
+                return found._replace(rivals=kin - layer.paths, table_index=index)
+        return index
+
+    def _in_column(self, parts: Sequence[Member], name: str, n: int) -> Ids | None:
+        """If it is named id, or its values all differ. The name "" is the index."""
+        columns = [member.stored.beside[name] for member in parts if name in member.stored.beside]
+        if len(columns) < len(parts):
+            return None
+        bind = bool(ID_COLUMN.fullmatch(name))
+        if name and not bind and columns[0].dtype.kind == "f" and columns[0].hidden:
+            return None
+        found = self._joined(columns, n, f"the column {name}" if name else INDEX, bind)
+        unique = (len(set(self._vectors[id(c)])) == c.shape[0] for c in columns)
+        return found if found and (name.lower() in ("id", *_NAMES) or all(unique)) else None
+
+
+def _array_files(folder: Path, suffix: str) -> frozenset[Path]:
+    """The files of one format that may hold samples of their own, as a model's layers do not."""
+    paths = [
+        path.absolute()
+        for path in folder.glob(f"[!.]*{suffix}")
+        if not BOOKKEEPING.fullmatch(path.stem.lower()) and not is_output(path, False)
+    ]
+    return frozenset() if all(LIKE_A_LAYER.search(p.stem) for p in paths) else frozenset(paths)
 
 
 def _in_file(path: Path, n: int) -> Ids | None:

@@ -6,6 +6,7 @@ from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from itertools import accumulate, groupby
+from pathlib import Path
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -26,6 +27,9 @@ class Ids(NamedTuple):
     names: list[str]
     origin: str
     bind: bool  # other ids mean other samples, not just another way to name them
+    # Where they come from a file in the layer's folder: the other files there that they may name.
+    rivals: frozenset[Path] = frozenset()
+    table_index: "Ids | None" = None  # where a table has one, and these ids say more
 
 
 @dataclass
@@ -34,6 +38,7 @@ class Layer:
     label: str
     views: Sequence[View]
     find_ids: Callable[[], Ids | None] | None = None
+    paths: frozenset[Path] = frozenset()  # of its files
 
     @cached_property
     def ids(self) -> Ids | None:

@@ -17,11 +17,11 @@ from topocli.sources.collection import Collection, Member
 from topocli.sources.names import LAYER_WORD, listing, naturally
 from topocli.sources.stored import Selection, Table, dtype_name, is_real
 
-_BOOKKEEPING = re.compile(
+BOOKKEEPING = re.compile(
     r"(.*_)?mask|(.*_)?(input|token_type|position|sample)_ids|offset_mapping|ids|labels?|targets?"
     r"|lengths"
 )
-_LIKE_A_LAYER = re.compile(
+LIKE_A_LAYER = re.compile(
     LAYER_WORD.pattern + r"|conv|pool|encoder|decoder|logit|resid|mlp|attn|(?<![a-z])fc", re.I
 )
 
@@ -54,7 +54,7 @@ def why_not_a_layer(member: Member, reading: Reading) -> str:
         return "text" if stored.dtype.kind in "OSUT" else "not numbers"
     if not stored.shape:
         return "a scalar"
-    if _BOOKKEEPING.fullmatch(member.own_name) and len(stored.shape) < 3:
+    if BOOKKEEPING.fullmatch(member.own_name) and len(stored.shape) < 3:
         # A layer or a sample may have such a name too, but then it holds fractions.
         start = stored[:64] if stored.dtype.kind not in "biu" else np.zeros(1)
         with np.errstate(invalid="ignore"):
@@ -129,7 +129,7 @@ def _layer_level(
 ) -> int | None:
     """Which part of the names is the layer: 0, 1, or None if all members make one layer."""
     levels = [set(level) for level in zip(*paths, strict=True)]
-    named = [len(level) > 1 and all(map(_LIKE_A_LAYER.search, level)) for level in levels]
+    named = [len(level) > 1 and all(map(LIKE_A_LAYER.search, level)) for level in levels]
     # The parts of one layer are equally wide, and mostly its rows or tokens differ.
     widths = [member.stored.shape[-1:] for member in members]
     fits = [

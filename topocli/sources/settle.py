@@ -78,7 +78,8 @@ def layers_of(collection: Collection, reading: Reading) -> Source:
                 own_label = f"layer {index} of {label}"
             elif 1 < len(parts) < len(members):
                 own_label = f"{name} of {label}"
-            layers.append(Layer(own, own_label, views))
+            paths = frozenset(member.path.absolute() for member in parts if member.path)
+            layers.append(Layer(own, own_label, views, paths=paths))
             layers[-1].find_ids = ids.of(layers[-1], parts, reading.members)
 
     source = Source(collection.label, layers, ordered)

@@ -65,7 +65,7 @@ class Stored:
     dtype: np.dtype[Any]
     fault: str = field(default="", kw_only=True)  # why it cannot be used, should it be asked for
     skip: str = field(default="", kw_only=True)  # what it is, if it is no layer
-    doubt: str = field(default="", kw_only=True)  # why its features cannot be told from its labels
+    doubt: str = field(default="", kw_only=True)  # why it cannot be read as a layer
     hidden: bool = field(default=False, kw_only=True)  # it is no member unless it is named
     # The columns that the format ties to its rows and that are no features. "" is the index.
     beside: dict[str, Stored] = field(default_factory=dict, kw_only=True)

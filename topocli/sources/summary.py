@@ -21,7 +21,8 @@ def _describe(layers: list[Layer], reading: Reading) -> str:
     if geometry.precomputed:
         return f"{stack}distances between {geometry.n} samples"
     how = f"{layer.views[0].describe()}, {geometry.metric}"
-    how += f", ids from {layer.ids.origin}" if layer.ids else ""
+    if ids := layer.ids:
+        how += f", ids {'perhaps ' if ids.rivals else ''}from {ids.origin}"
     return f"{stack}{layer.n} samples × {layer.width} features{how}"
 
 

@@ -67,7 +67,7 @@ def read_vectors(path: Path, lines: Sequence[str], selection: Selection) -> List
     import pyarrow.compute as pc
     from pyarrow import csv
 
-    from topocli.sources.formats.arrow import read_table
+    from topocli.sources.formats.arrow_tables import read_table
 
     separator, first_line, header, columns = layout
     width = len(split(next(line for line in lines[first_line:] if "[" in line), separator))

@@ -129,3 +129,10 @@ def from_columns(label: str, columns: Mapping[str, Array], label_columns: Sequen
         if columns[name].dtype.kind in "iu"
     }
     return found
+
+
+def joined_levels(levels: Sequence[Array]) -> Array:
+    """A pandas index as one vector. Several levels are joined as text."""
+    if len(levels) == 1:
+        return levels[0]
+    return np.array([", ".join(map(str, row)) for row in zip(*levels, strict=True)], object)

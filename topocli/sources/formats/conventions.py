@@ -1,4 +1,4 @@
-"""What AnnData and pandas mean by the groups that they write into HDF5 or Zarr."""
+"""What AnnData means by the groups that it writes into HDF5 or Zarr."""
 
 from collections.abc import Mapping
 from functools import partial
@@ -7,7 +7,6 @@ from typing import Any
 import numpy as np
 
 from topocli.core.arrays import Array
-from topocli.errors import InputError
 from topocli.sources.formats.sparse import Sparse, compressed
 from topocli.sources.stored import Deferred, Stored, unreadable
 
@@ -35,7 +34,7 @@ def _joined(label: str, parts: dict[str, Stored], attributes: Mapping[str, Any])
             return unreadable(fault, "sparse")
         arrays = parts["data"], parts["indices"], parts["indptr"]
         load = partial(compressed, kind[:3] == "csr", shape, *arrays)
-        return Sparse(shape, parts["data"].dtype, label, load)
+        return Sparse(shape, parts["data"].dtype, label, load, doubt=parts["data"].doubt)
     for keys, join in ((("codes", "categories"), _categories), (("values", "mask"), _nullable)):
         if parts.keys() == set(keys) and "encoding-type" in attributes:
             first, second = (parts[key] for key in keys)
@@ -53,16 +52,6 @@ def apply(label: str, found: dict[str, Stored], groups: Attributes) -> None:
             for key in parts:
                 del found[prefix + key]
             found[group] = whole
-        elif "pandas_type" in groups[group] and "block0_values" in parts:
-            if "block1_values" in parts:
-                raise InputError(
-                    f"{label} is a pandas table with columns of several types. Save it as "
-                    "Parquet, or save its features alone."
-                )
-            for key, stored in parts.items():
-                stored.hidden = key != "block0_values"
-            if "axis1" in parts:
-                parts["block0_values"].beside = {"": parts["axis1"]}
     if isinstance(index := groups.get("obs", {}).get("_index"), str):
         for key, stored in found.items():
             if key.startswith(_ANNOTATIONS):

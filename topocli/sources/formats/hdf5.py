@@ -16,6 +16,7 @@ from topocli import files
 from topocli.core.arrays import Array
 from topocli.errors import InputError
 from topocli.sources.formats import conventions
+from topocli.sources.formats.pandas_hdf5 import stored_frame
 from topocli.sources.stored import (
     Contiguous,
     Deferred,
@@ -204,8 +205,20 @@ def _walk(
             yield from _walk(node, path, f"{key}/", [*ancestors, node], groups)
 
 
+def _join_frame(
+    label: str, name: str, group: Any, found: dict[str, Stored], selection: Selection
+) -> None:
+    """Put a pandas frame in the place of the arrays that it is stored in."""
+    keys = [key for key in found if key.startswith(f"{name}/")]
+    parts = {key.removeprefix(f"{name}/"): found[key] for key in keys}
+    if keys and (frame := stored_frame(label, group, parts, selection)):
+        for key in keys:
+            del found[key]
+        found[name] = frame
+
+
 def read_hdf5(path: Path, selection: Selection) -> Listing:
-    known = ("encoding-type", "shape", "h5sparse_format", "h5sparse_shape", "pandas_type", "_index")
+    known = ("encoding-type", "shape", "h5sparse_format", "h5sparse_shape", "_index")
     with reading(path, *_FAULTS), _open(path) as file:
         groups: dict[str, Any] = {}
         found = dict(_walk(file["/"], path, "", [file], groups))
@@ -220,5 +233,8 @@ def read_hdf5(path: Path, selection: Selection) -> Listing:
             name: {key: group.attrs[key] for key in known if key in group.attrs}
             for name, group in groups.items()
         }
+        for name, group in groups.items():
+            if "pandas_type" in group.attrs and name:
+                _join_frame(f"{path}::{name}", name, group, found, selection)
     conventions.apply(str(path), found, attributes)
     return Listing(found, ordered)

@@ -11,7 +11,6 @@ import numpy as np
 
 from topocli.core.arrays import Array
 from topocli.errors import InputError
-from topocli.sources.formats.columns import from_columns
 from topocli.sources.formats.sparse import Sparse
 from topocli.sources.stored import (
     Contiguous,
@@ -114,42 +113,20 @@ def _stored(value: Any, label: str) -> Stored:
         return unreadable(f"the rows of {label} differ in length.", "rows of different lengths")
 
 
-def _from_frame(frame: Any, label: str, selection: Selection) -> Listing:
-    """A pandas DataFrame, read as its CSV would be."""
-    names = list(map(str, frame.columns))
-    names = (
-        names if len(set(names)) == len(names) else [f"{name}.{k}" for k, name in enumerate(names)]
-    )
-    columns = {
-        name: column.to_numpy(float, na_value=np.nan)
-        if column.dtype.kind in "biuf" and column.hasnans
-        else np.asarray(column)
-        for name, (_, column) in zip(names, frame.items(), strict=True)
-    }
-    if len(frame) and any(np.ndim(column[0]) for column in columns.values()):
-        import pyarrow as pa
-
-        from topocli.sources.formats.arrow import read_table
-
-        with reading(label, pa.ArrowException):
-            found = read_table(label, pa.table(columns), selection)
-    else:
-        found = Listing({"": from_columns(label, columns, selection.label_columns)})
-    for stored in found.values():
-        stored.beside[""] = InMemory.of(np.array(list(map(str, frame.index))))
-    return found
+def _is_frame(value: Any) -> bool:
+    """Of pandas, or of any library with the Arrow interface. A series has that too."""
+    convertible = hasattr(value, "iloc") or hasattr(value, "__arrow_c_stream__")
+    return convertible and (hasattr(value, "columns") or hasattr(value, "schema"))
 
 
 def read_object(value: Any, label: str, selection: Selection) -> Listing:
     found = Listing({}, ordered=True)
     for key, leaf in _leaves(value, ""):
         own = f"{label}::{key}" if key else label
-        if hasattr(leaf, "iloc") and hasattr(leaf, "columns"):
-            inner = _from_frame(leaf, own, selection)
-        elif hasattr(leaf, "to_batches"):
-            from topocli.sources.formats.arrow import read_table
+        if _is_frame(leaf):
+            from topocli.sources.formats.frames import read_frame
 
-            inner = read_table(own, leaf, selection)
+            inner = read_frame(leaf, own, selection)
         else:
             inner = Listing({"": _stored(leaf, own)})
         found |= {"/".join(filter(None, (key, name))): stored for name, stored in inner.items()}

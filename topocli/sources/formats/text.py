@@ -34,6 +34,7 @@ _OPEN_CELL = re.compile(r'(?:^|(?<=[,;\t])|(?<=[,;] ))"(?:[^"]|"")*$')
 _NUMBER = r"[-+]?[0-9]+(?:\.[0-9]*)?(?:[eE][-+]?[0-9]+)?"
 _ENDS_AS_A_ROW = re.compile(rf"(?:[,;\t ]+{_NUMBER}){{2}}\s*$")
 _STARTS_AS_A_ROW = re.compile(rf"(?:{_NUMBER}[,;\t ]+){{2}}")
+_OPEN_VECTOR = re.compile(rf'"(?:\w+\()?[\[\s]*\[\s*(?:{_NUMBER}|-?inf|nan)')
 _RESULT_HEADER = "row,column,score,value"
 
 
@@ -48,7 +49,7 @@ def records(lines: Iterable[str]) -> Iterator[str]:
         record += line
         if record.count('"') % 2 and (cell := _OPEN_CELL.search(record)):
             among_rows = _ENDS_AS_A_ROW.search(line[-99:]) or _STARTS_AS_A_ROW.match(following)
-            if following and (extra or not among_rows):
+            if following and (extra or not among_rows or _OPEN_VECTOR.match(cell[0])):
                 extra += 1
                 continue
             # A quote that would swallow rows of numbers is a label's own, as in a list of tokens.

@@ -1,5 +1,7 @@
 """Zarr 2 and 3."""
 
+import math
+from collections.abc import Iterator
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -25,16 +27,57 @@ class Chunked(Stored):
             return np.asarray(self.array[index])
 
 
+def _chunks_in_shard(array: Any, file: Path) -> int:
+    """A shard's index has an offset and a length for each chunk, or all ones for a missing one."""
+    sharding = array.metadata.codecs[0].to_dict()["configuration"]
+    count = math.prod(array.shards) // math.prod(array.chunks)
+    checksums = sum(codec["name"] == "crc32c" for codec in sharding["index_codecs"])
+    start = file.stat().st_size - 16 * count - 4 * checksums
+    if sharding["index_location"] == "start":
+        start = 0
+    offsets = np.fromfile(file, np.int64, 2 * count, offset=start)[::2]
+    return int(np.count_nonzero(offsets != -1))
+
+
+def _written_chunks(array: Any, folder: Path) -> int:
+    if array.shards is None:
+        return int(array.nchunks_initialized)
+    # The library counts every chunk of a shard that exists.
+    grid = np.ndindex(*_grid(array.shape, array.shards))
+    shards = (folder / array.metadata.encode_chunk_key(place) for place in grid)
+    return sum(_chunks_in_shard(array, file) for file in shards if file.is_file())
+
+
+def _grid(shape: tuple[int, ...], piece: tuple[int, ...]) -> list[int]:
+    return [-(-size // step) for size, step in zip(shape, piece, strict=True)]
+
+
 def _describe(array: Any, path: Path, key: str) -> Stored:
-    # Zarr also leaves out a chunk that holds only the fill value, as a mask's well may.
-    if array.dtype.kind == "f" and array.ndim > 1 and array.nchunks_initialized < array.nchunks:
-        fault = (
-            f"{path}{'::' * bool(key)}{key} is unfinished, with {array.nchunks_initialized:,} of "
-            f"its {array.nchunks:,} chunks. Save it again, with write_empty_chunks if some are 0."
-        )
-        return Stored(array.shape, array.dtype, fault=fault)
     rows = (array.chunks or (1,))[0]
-    return Chunked(array.shape, array.dtype, path, array, chunk_rows=rows * 4)
+    stored = Chunked(array.shape, array.dtype, path, array, chunk_rows=rows * 4)
+    written, total = _written_chunks(array, path / key), math.prod(_grid(array.shape, array.chunks))
+    if written < total:
+        why = (
+            f"{path}{'::' * bool(key)}{key} is unfinished, with {written:,} of its {total:,} "
+            "chunks. Save it again, with write_empty_chunks if some are 0."
+        )
+        if array.dtype.kind == "f" and array.ndim > 1:
+            stored.fault = why
+        else:  # Zarr also leaves out a chunk of zeros, which a mask or a vector of labels may have
+            stored.doubt = why
+    return stored
+
+
+def _nodes(zarr: Any, path: Path, key: str) -> Iterator[tuple[str, Any]]:
+    """From each folder's own metadata, since a consolidated copy of it may be stale."""
+    try:
+        group = zarr.open_group(path.absolute(), path=key, mode="r", use_consolidated=False)
+    except (zarr.errors.ContainsArrayError, zarr.errors.GroupNotFoundError):
+        yield key, zarr.open_array(path.absolute(), path=key, mode="r")
+        return
+    yield key, group
+    for name in group:
+        yield from _nodes(zarr, path, f"{key}/{name}" if key else name)
 
 
 def read_zarr(path: Path, selection: Selection) -> Listing:
@@ -45,8 +88,7 @@ def read_zarr(path: Path, selection: Selection) -> Listing:
     for file in path.rglob("*"):
         files.admit(file)
     with reading(path, *_FAULTS):
-        root = zarr.open(path.absolute(), mode="r")
-        nodes = {"": root} | dict(root.members(None) if isinstance(root, zarr.Group) else ())
+        nodes = dict(_nodes(zarr, path, ""))
         groups = {
             key: dict(node.attrs) for key, node in nodes.items() if isinstance(node, zarr.Group)
         }
