@@ -15,6 +15,7 @@ from sklearn.datasets import load_sample_images
 
 import topocli
 from topocli.torch import pretrained, record
+from topocli.torch.text_models import TextModel
 
 sys.path.insert(0, str(Path(__file__).parent.parent / "sample_data"))
 from make_activations import MODELS, sentences
@@ -51,6 +52,14 @@ def crops():
         corners = zip(*rng.integers((2, 299, 512), size=(100, 3)).T, strict=True)
         pixels = np.stack([photos[k][y : y + 128 : 2, x : x + 128 : 2] for k, y, x in corners])
         yield {"pixel_values": torch.tensor(pixels).permute(0, 3, 1, 2) / 57.6 - 1.99}
+
+
+def tokens(text_model):
+    texts = sentences(ROWS)
+    order = text_model.order(texts)
+    for start in range(0, ROWS, 64):
+        rows = order[start : start + 64]
+        yield text_model.batch([texts[k] for k in rows]).keywords | {"rows": rows}
 
 
 def layers(model, batches, states=pretrained.hidden_states, pool="mean"):
@@ -109,12 +118,11 @@ def main():
     warnings.simplefilter("ignore")
     header("Model", "Copy", "`max_error`", "Gate", "First layer", "Cause", "Right")
     with pretrained.quietly():
-        model = pretrained.encoder(name := MODELS["minilm"], False, None)
-        texts = partial(pretrained.text_batches, name, model, sentences(ROWS), 64, None)
+        minilm = TextModel(MODELS["minilm"], "mean", None, None)
         gate(
             "MiniLM",
-            model,
-            texts,
+            minilm.model,
+            partial(tokens, minilm),
             "encoder.layer.3.output.dense.weight",
             "layer_4",
             {"pool": "first"},

@@ -57,7 +57,7 @@ def main():
     for name in options.models:
         topocli.extract(MODELS[name], texts, path := options.folder / f"{name}.h5")
         with h5py.File(path) as file:
-            layers = {key: file[key][:] for key in file if key != "ids"}
+            layers = {key: file[key][:] for key in file if key.startswith("layer_")}
         with h5py.File(path, "w") as file:
             for key, rows in layers.items():
                 if options.float32:

@@ -1,4 +1,4 @@
-"""The losses, `record` and `extract`. The models are tiny and random, so nothing is downloaded."""
+"""The losses and `record`."""
 
 import subprocess
 import sys
@@ -12,7 +12,6 @@ from clouds import cloud
 import topocli
 
 torch = pytest.importorskip("torch")
-transformers = pytest.importorskip("transformers")
 from topocli.torch import record, rtd_loss, srtd_loss  # noqa: E402
 
 nn = torch.nn
@@ -102,72 +101,133 @@ def test_record(here):
     assert not any(module._forward_hooks for module in model.modules())
 
 
-def tiny_gpt(folder, side):
-    from tokenizers import Tokenizer, models, pre_tokenizers
+@pytest.mark.parametrize("lite", [False, True])
+def test_a_loss_within_a_compiled_step(lite):
+    x, encoder = torch.tensor(cloud("float32", 40)), nn.Linear(9, 2)
 
-    words = Tokenizer(models.WordLevel({w: k for k, w in enumerate("?abc")}, "?"))
-    words.pre_tokenizer = pre_tokenizers.Whitespace()
-    transformers.PreTrainedTokenizerFast(
-        tokenizer_object=words, eos_token="?", padding_side=side
-    ).save_pretrained(folder)
-    torch.manual_seed(0)
-    config = transformers.GPT2Config(vocab_size=4, n_positions=8, n_embd=8, n_layer=2, n_head=2)
-    transformers.GPT2Model(config).save_pretrained(folder)
+    def step(x):
+        return 2 * srtd_loss(x, encoder(x), lite=lite)
+
+    wanted, found = step(x), torch.compile(step, backend="aot_eager")(x)
+    assert found.item() == pytest.approx(wanted.item())
+    assert torch.allclose(*(torch.autograd.grad(v, encoder.weight)[0] for v in (found, wanted)))
 
 
-def test_extract_text(cli, refused):
-    texts = ["a b c", "", "c", "a " * 20, "b, a"]
-    Path("t.txt").write_text("\n".join(texts) + "\n")
-    Path("t.csv").write_text(
-        "Title\nn;Text\n" + "".join(f"{k};{text}\n" for k, text in enumerate(texts))
+class Apply(nn.Module):
+    def __init__(self, function):
+        super().__init__()
+        self.function = function
+
+    def forward(self, x):
+        return self.function(x)
+
+
+def swap():
+    return Apply(lambda x: x.movedim(1, -1))
+
+
+@pytest.mark.parametrize("pool", ["mean", None])
+def test_each_layer_is_pooled_over_what_is_not_its_channels(here, pool):
+    model = nn.Sequential(
+        nn.Conv1d(2, 5, 3),
+        nn.ReLU(),
+        Apply(lambda x: torch.cat([x, x], 1)),
+        nn.MaxPool1d(2),
+        swap(),
+        nn.Linear(10, 6),
+        nn.Tanh(),
     )
-    for side in ("left", "right"):
-        tiny_gpt(side, side)
-    assert (
-        "1 of the 5 texts were truncated to 8"
-        in cli("extract right t.txt -o one.h5 --batch-size 1").err
-    )
-    assert cli("extract left t.csv::text -o all.h5 --batch-size 64").code == 0
-    one, together = saved("one.h5"), saved("all.h5")
-    assert [text.decode() for text in together.pop("ids")] == texts
-    assert list(together) == ["layer_0", "layer_1", "layer_2"]
-    assert all(one[name] == pytest.approx(rows, abs=1e-4) for name, rows in together.items())
-
-    cli("extract left t.txt -o last.h5 --pool last")
-    assert "pooled by mean, and a copy by last" in cli("drift all.h5 last.h5").err
-    config = transformers.BertConfig(
-        vocab_size=9, hidden_size=4, num_hidden_layers=1, num_attention_heads=1, intermediate_size=4
-    )
-    transformers.BertModel(config).save_pretrained("bare")
-    refused("extract bare t.txt -o x.h5", "tokenizer")
-
-    Path("right/custom.py").write_text("open('ran', 'w')")
-    Path("right/config.json").write_text(
-        '{"model_type": "own", "auto_map": {"AutoConfig": "custom.C", "AutoModel": "custom.M"}}'
-    )
-    refused("extract right t.txt -o x.h5", "never run")
-    assert not Path("ran").exists()
+    x = torch.randn(7, 2, 16)
+    record(model, [x], "m.h5", pool=pool)
+    for k, (name, rows) in enumerate(saved("m.h5").items()):
+        states = model[: k + 1](x).detach()
+        tokens = states.movedim(1, -1) if k < 4 else states
+        assert rows == pytest.approx((tokens.mean(1) if pool else tokens).numpy(), abs=1e-6), name
 
 
-def test_extract_images(cli, refused):
-    from PIL import Image
+def test_a_transposed_layer_keeps_its_features(here):
+    model = nn.Sequential(nn.Embedding(9, 5), swap(), nn.Conv1d(5, 3, 2))
+    record(model, [torch.randint(9, (4, 7))], "m.h5")
+    assert saved("m.h5")["1"] == pytest.approx(saved("m.h5")["0"], abs=1e-6)
 
-    config = transformers.ResNetConfig(embedding_size=4, hidden_sizes=[4, 8], depths=[1, 1])
-    transformers.ResNetModel(config).save_pretrained("net")
-    Path("net/preprocessor_config.json").write_text(
-        '{"image_processor_type": "ConvNextImageProcessor", "size": {"shortest_edge": 32}}'
+
+def test_images_with_their_channels_last(here):
+    model, x = (
+        nn.Sequential(nn.Conv2d(3, 5, 3), swap(), nn.Linear(5, 7), nn.Tanh()),
+        torch.rand(4, 3, 6, 6),
     )
-    Path("images").mkdir()
-    for k in (10, 2):
-        Image.new("L", (40, 30 + k), 20 * k).save(f"images/{k}.png")
-    assert cli("extract net images -o x.h5").code == 0
-    assert (saved("x.h5")["ids"].tolist(), saved("x.h5")["layer_2"].shape) == (
-        [b"2.png", b"10.png"],
-        (2, 8),
-    )
-    Path("images/5.png").write_text("no image")
-    refused("extract net images -o y.h5", "5.png")
-    refused("extract net net/config.json::text -o y.h5", "config.json")
+    record(model, [x], "m.h5")
+    found = saved("m.h5")
+    assert found["1"] == pytest.approx(found["0"], abs=1e-6)
+    assert found["3"] == pytest.approx(model(x).detach().mean((1, 2)).numpy(), abs=1e-6)
+
+
+def test_a_square_layer_that_may_be_transposed_needs_its_channels_named(here):
+    model, x = nn.Sequential(nn.Conv1d(2, 6, 1), swap()), torch.randn(4, 2, 6)
+    with pytest.raises(topocli.InputError, match="channels="):
+        record(model, [x], "m.h5")
+    record(model, [x], "m.h5", layers="1", channels="last")
+    assert saved("m.h5")["1"] == pytest.approx(model(x).detach().mean(1).numpy(), abs=1e-6)
+
+
+class Padded(nn.Module):
+    def __init__(self):
+        super().__init__()
+        self.words = nn.Embedding(9, 8)
+        self.encoder = nn.TransformerEncoder(
+            nn.TransformerEncoderLayer(8, 2, 8, batch_first=True), 2
+        )
+
+    def forward(self, tokens):
+        return self.encoder(self.words(tokens), src_key_padding_mask=tokens == 0)
+
+
+def test_a_transformer_encoders_padding_mask_is_followed(here):
+    model, tokens = Padded(), torch.tensor([[1, 2, 3, 4], [5, 6, 0, 0], [7, 0, 0, 0]])
+    layers = ["words", "encoder.layers.*", "encoder"]
+    record(model, [tokens], "padded.h5", layers=layers)
+    record(model, [row[row > 0][None] for row in tokens], "alone.h5", layers=layers)
+    for name, rows in saved("alone.h5").items():
+        assert saved("padded.h5")[name] == pytest.approx(rows, abs=1e-5)
+    assert torch.backends.mha.get_fastpath_enabled()
+
+
+@pytest.mark.parametrize("layers", [None, "**"])
+def test_wrappers_change_no_name_and_no_row(here, layers):
+    model = nn.Sequential(nn.Sequential(nn.Linear(3, 4), nn.Tanh()), nn.Linear(4, 2))
+    x = torch.randn(5, 3)
+    record(model, [x], "plain.h5", layers=layers)
+    compiled = torch.compile(model, backend="eager")
+    compiled(x)
+    partly = nn.Sequential(torch.compile(model[0], backend="eager"), model[1])
+    for wrapped in (compiled, nn.DataParallel(model), nn.DataParallel(compiled), partly):
+        record(wrapped, [x], "m.h5", layers=layers)
+        np.testing.assert_equal(saved("m.h5"), saved("plain.h5"))
+
+
+@pytest.mark.parametrize(
+    ("module", "cause"),
+    [
+        (Apply(nn.functional.dropout), "random"),
+        (nn.BatchNorm1d(5, track_running_stats=False), "depend on their batch"),
+        (nn.GRU(3, 3), "depend on their batch"),  # it takes the first axis for time
+    ],
+)
+def test_rows_that_are_not_a_samples_own_are_refused(here, module, cause):
+    x = torch.randn(6, 5, 3)
+    with pytest.raises(topocli.InputError, match=cause):
+        record(module, [x], "m.h5")
+    assert not Path("m.h5").exists()
+    assert list(record(module, [x], "m.h5", verify=False)) == ["output"]
+
+
+@pytest.mark.filterwarnings("ignore")
+def test_rounding_is_no_ground_for_refusal(here):
+    model = nn.Sequential(nn.ReLU(inplace=True), nn.Linear(30, 30), nn.Tanh(), nn.Linear(30, 4))
+    x = torch.randn(40, 30) * torch.logspace(-1, 1, 40)[:, None]
+    quantized = torch.ao.quantization.quantize_dynamic(model, {nn.Linear})
+    assert record(quantized, [x], "m.h5")["3"] == (40, 4)
+    assert record(model.bfloat16(), [x.bfloat16()], "m.h5")["3"] == (40, 4)
 
 
 def test_without_pytorch_the_error_names_the_extra():

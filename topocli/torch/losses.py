@@ -53,6 +53,7 @@ def rtd_loss(
     return _loss(a, b, ["a", "b"], lite, metric, rescale)
 
 
+@torch.compiler.disable  # which pairs count is found in NumPy, and cannot be traced
 def _loss(
     a: Tensor, b: Tensor, uppers: Sequence[str], lite: bool, metric: Metric, rescale: bool
 ) -> Tensor:

@@ -1,26 +1,26 @@
-"""A Hugging Face model and its inputs, as `record` takes them."""
+"""Loading a Hugging Face model, without running any code of its own."""
 
+import inspect
 import logging
-from collections.abc import Iterator, Sequence
+import re
+from collections.abc import Iterator
 from contextlib import contextmanager
-from pathlib import Path
 from typing import Any
 
-import numpy as np
 import torch
 import transformers
 
-from topocli import runtime
 from topocli.errors import InputError
 
-Batches = Iterator[dict[str, Any]]
+_LONGEST_CAUSE = 600  # characters; some messages go on to list every architecture
 
 
 @contextmanager
 def quietly() -> Iterator[None]:
-    """Without the library's own reports and bars, for a while."""
+    """Without the libraries' own reports and bars, for a while."""
     settings = transformers.utils.logging
-    loggers = [logging.getLogger(name) for name in ("transformers", "huggingface_hub")]
+    libraries = ("transformers", "huggingface_hub", "sentence_transformers")
+    loggers = [logging.getLogger(name) for name in libraries]
     levels, bars = [logger.level for logger in loggers], settings.is_progress_bar_enabled()
     settings.disable_progress_bar()
     for logger in loggers:
@@ -34,28 +34,64 @@ def quietly() -> Iterator[None]:
             settings.enable_progress_bar()
 
 
-def _load(kind: Any, name: str, what: str, **options: Any) -> Any:
+def own_code(name: str) -> InputError:
+    return InputError(
+        f"{name} needs code of its own, which is never run. Load it yourself, and use record."
+    )
+
+
+@contextmanager
+def loading(name: str, what: str) -> Iterator[None]:
+    """Turn what the library raises into a message of whole sentences."""
     try:
-        return kind.from_pretrained(name, trust_remote_code=False, **options)
-    except (OSError, ValueError, KeyError, ImportError) as error:
-        cause = str(error).strip().splitlines()[0]
+        yield
+    except InputError:
+        raise
+    except (OSError, ValueError, KeyError, TypeError, ImportError) as error:
         if "trust_remote_code" in str(error) or "custom code" in str(error):
-            cause = "it needs code of its own, which is never run. Load it yourself, and use record"
+            raise own_code(name) from None
+        cause, *further = re.split(r"(?<=\.) ", " ".join(str(error).split()))
+        while further and len(cause) + len(further[0]) < _LONGEST_CAUSE:
+            cause += f" {further.pop(0)}"
         raise InputError(f"cannot load the {what} of {name}: {cause.rstrip('.')}.") from None
 
 
-def encoder(name: str, images: bool, device: str | None) -> Any:
-    model, report = _load(
-        transformers.AutoModel, name, "model", dtype=torch.float32, output_loading_info=True
-    )
-    if missing := sorted(key for key in report["missing_keys"] if "pooler" not in key):
-        raise InputError(f"{name} lacks weights, such as {missing[0]}, which would be random.")
-    model = getattr(model, "vision_model" if images else "text_model", model)
-    model = model.get_encoder() if model.config.is_encoder_decoder else model
-    if model.main_input_name != ("pixel_values" if images else "input_ids"):
-        raise InputError(
-            f"{name} takes {model.main_input_name}, and not {'images' if images else 'text'}."
+def _with_weights(kind: Any, name: str) -> tuple[Any, list[str]]:
+    """The model, and the weights that its files lack."""
+    with loading(name, "model"):
+        model, report = kind.from_pretrained(
+            name, trust_remote_code=False, dtype=torch.float32, output_loading_info=True
         )
+    return model, sorted(key for key in report["missing_keys"] if "pooler" not in key)
+
+
+def whole_model(name: str) -> Any:
+    model, missing = _with_weights(transformers.AutoModel, name)
+    # A checkpoint of one half, such as T5's encoder, loads only as the class that saved it.
+    saved_as = getattr(transformers, (model.config.architectures or [""])[0], None)
+    if missing and hasattr(saved_as, "from_pretrained"):
+        model, missing = _with_weights(saved_as, name)
+    if missing:
+        raise InputError(f"{name} lacks weights, such as {missing[0]}, which would be random.")
+    return model
+
+
+def encoder(name: str, images: bool, device: str | None) -> Any:
+    """The part of a model that takes images, or text."""
+    model = whole_model(name)
+    for tower in ("vision_model", "vision_encoder") if images else ("text_model",):
+        model = getattr(model, tower, model)
+    if model.config.is_encoder_decoder and hasattr(model, "get_encoder"):
+        model = model.get_encoder()
+    taken = inspect.signature(model.forward).parameters
+    if ("pixel_values" if images else "input_ids") not in taken:
+        raise InputError(
+            f"{name} takes {next(iter(taken))}, and not {'images' if images else 'text'}."
+        )
+    return on_device(model, device)
+
+
+def on_device(model: Any, device: str | None) -> Any:
     accelerator = (
         torch.accelerator.current_accelerator() if torch.accelerator.is_available() else "cpu"
     )
@@ -67,54 +103,3 @@ def encoder(name: str, images: bool, device: str | None) -> Any:
 
 def hidden_states(output: Any) -> dict[str, Any]:
     return {f"layer_{k}": state for k, state in enumerate(output.hidden_states)}
-
-
-def text_batches(
-    name: str, model: Any, texts: Sequence[str], size: int, most: int | None
-) -> Batches:
-    tokenizer = _load(transformers.AutoTokenizer, name, "tokenizer")
-    if len(tokenizer) <= len(tokenizer.all_special_tokens) + 1:  # it makes one up from no files
-        raise InputError(
-            f"{name} has no tokenizer files, so every word would be unknown. Save them there, with "
-            "tokenizer.save_pretrained."
-        )
-    # On the right, padding moves no token's position, whatever the tokenizer would prefer.
-    tokenizer.padding_side = "right"
-    tokenizer.pad_token = tokenizer.pad_token or tokenizer.eos_token or tokenizer.unk_token
-    positions = getattr(model.config, "max_position_embeddings", None) or 2**31
-    most = min(most or 2**31, tokenizer.model_max_length, positions)
-    lengths = np.concatenate(
-        [
-            list(map(len, tokenizer(list(texts[k : k + 4096])).input_ids))
-            for k in range(0, len(texts), 4096)
-        ]
-    )
-    if cut := np.count_nonzero(lengths > most):
-        runtime.note(f"{cut:,} of the {len(texts):,} texts were truncated to {most:,} tokens")
-    order = np.argsort(-lengths, kind="stable")  # the longest first, so that memory fails early
-    for start in range(0, len(texts), size):
-        rows = order[start : start + size]
-        filled = [texts[k] if lengths[k] else tokenizer.pad_token for k in rows]
-        batch = tokenizer(
-            filled, padding=True, truncation=True, max_length=most, return_tensors="pt"
-        )
-        yield {**batch, "ids": np.array([texts[k] for k in rows], object), "rows": rows}
-
-
-def image_batches(name: str, folder: Path, paths: Sequence[Path], size: int) -> Batches:
-    from PIL import Image, ImageOps
-
-    def opened(path: Path) -> Any:
-        try:
-            with Image.open(path) as image:
-                return ImageOps.exif_transpose(image).convert("RGB")
-        except (OSError, ValueError, SyntaxError, Image.DecompressionBombError) as error:
-            raise InputError(
-                f"{path} is no readable image ({error}). Remove or replace it."
-            ) from None
-
-    processor = _load(transformers.AutoImageProcessor, name, "image processor")
-    for start in range(0, len(paths), size):
-        own = paths[start : start + size]
-        batch = processor(runtime.parallel_map(opened, own), return_tensors="pt")
-        yield {**batch, "ids": [path.relative_to(folder).as_posix() for path in own]}
