@@ -95,3 +95,12 @@ def test_what_is_said_of_copies(cli):
     assert "3 of its rows, at distances of up to 0.002" in said("mtd real.npy new.npy")
     assert "another draw" not in said("mtd real.npy new.npy")
     assert "1 of the 80 rows are copies of others, exactly" in said("pldiv new.npy")
+
+
+@pytest.mark.parametrize(("width", "metric"), [(1, "euclidean"), (2, "euclidean"), (3, "cosine")])
+def test_in_few_dimensions_no_row_is_a_copy_by_chance(width, metric):
+    x = cloud("gaussian", 20_000, width)
+    assert topocli.pldiv(x, metric=metric).rounded == 0
+    if width > 1:
+        few = x[:100]
+        assert topocli.pldiv(np.vstack([few, few.astype("f4")]), metric=metric).rounded == 100

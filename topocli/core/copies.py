@@ -17,6 +17,9 @@ from topocli.core.tree import Table, Tree, root
 
 _OF_NORM = 0.01  # of a row's norm, which rounding stays under
 _OF_JOIN = 1 / 30  # of the edge that joins a cluster to the rest, which its own edges stay under
+# In d dimensions, about one row in 30^d has so near a neighbour by chance. In fewer than these,
+# the test grows stricter, so that it stays at one in 30⁶.
+_ENOUGH_DIMENSIONS = 6
 _LANDMARKS = 65  # rows whose distances give a matrix its scale
 
 
@@ -35,7 +38,8 @@ def _power(space: Space) -> int:
 
 def isolation(space: Space) -> float:
     """How many times its longest edge a group of copies lies from every other row, at least."""
-    return float(_OF_JOIN ** -_power(space))
+    dimensions = max(space.width - space.angular, 1)
+    return float(_OF_JOIN ** -(_power(space) * max(_ENOUGH_DIMENSIONS / dimensions, 1)))
 
 
 def rounding(space: Space) -> Floats:

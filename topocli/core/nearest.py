@@ -10,6 +10,7 @@ from typing import NamedTuple
 import numpy as np
 
 from topocli import runtime
+from topocli.core import ties
 from topocli.core.arrays import LOW_HALF, Array, Floats, Ints, Singles, Tile, pack, spans
 from topocli.core.cloud import Cloud
 from topocli.core.flags import flagged, room_for
@@ -27,10 +28,28 @@ class Lists(NamedTuple):
     rows: Array
     distances: Floats
     left_out: Ints  # for each row, how many others are as near as its last, but lost the tie
+    reserves: Array  # the first k of those
 
     @classmethod
     def empty(cls, n: int, k: int) -> "Lists":
-        return cls(np.zeros((n, k), np.int32), np.full((n, k), np.inf), np.zeros(n, np.int64))
+        rows, reserves = np.zeros((2, n, k), np.int32)
+        return cls(rows, np.full((n, k), np.inf), np.zeros(n, np.int64), reserves)
+
+    @property
+    def forgotten(self) -> Ints:
+        """For each row, how many that lost a tie are not among its reserves."""
+        return (self.left_out - self.rows.shape[1]).clip(0)
+
+    def offer_to(self, other: "Lists", places: Ints) -> None:
+        """Let its neighbours and reserves compete for the other's lists."""
+        i, slot = np.nonzero(self.distances < np.inf)
+        _keep_nearest(
+            i.copy(), self.rows[i, slot].astype(np.int64), self.distances[i, slot], places, *other
+        )
+        i, slot = np.nonzero(np.arange(self.rows.shape[1]) < self.left_out[:, None])
+        _keep_nearest(
+            i.copy(), self.reserves[i, slot].astype(np.int64), self.distances[i, -1], places, *other
+        )
 
     def matches(self, other: "Lists") -> Array:
         """Whether each neighbour is also in the other's list for that row."""
@@ -39,8 +58,19 @@ class Lists(NamedTuple):
         return found
 
     def reordered(self, order: Ints) -> "Lists":
+        """The same lists, with the rows renumbered."""
         labels = order.argsort().astype(np.int32)
-        return Lists(labels[self.rows[order]], self.distances[order], self.left_out[order])
+        rows, reserves = labels[self.rows[order]], labels[self.reserves[order]]
+        return Lists(rows, self.distances[order], self.left_out[order], reserves)
+
+    def shuffled(self, order: Ints) -> "Lists":
+        """The lists of the rows in that order, where ties fall otherwise."""
+        renumbered = self.reordered(order)
+        if not self.left_out.any():
+            return renumbered
+        lists = Lists.empty(*self.rows.shape)
+        renumbered.offer_to(lists, ties.places(len(order)))
+        return lists
 
 
 class Shelves:
@@ -90,19 +120,12 @@ class Shelves:
                 self._settle(
                     space, i, each._who[i, slot].astype(np.int64), each._bounds[i, :, slot].T
                 )
-        for rows, distances, _ in (each._best for each in self._merged):
-            i, slot = np.nonzero(distances < np.inf)
-            _keep_nearest(
-                i.copy(),
-                rows[i, slot].astype(np.int64),
-                distances[i, slot],
-                space.places,
-                *self._best,
-            )
-        last, left_out = self._best.distances[:, -1], self._best.left_out
-        for share in (each._best for each in self._merged):
-            still_tied = share.distances[:, -1] <= last * (1 + TIE)
-            left_out[still_tied] += share.left_out[still_tied]
+        shares = [each._best for each in self._merged]
+        for share in shares:
+            share.offer_to(self._best, space.places)
+        for share in shares:
+            still_tied = share.distances[:, -1] <= self._best.distances[:, -1] * (1 + TIE)
+            self._best.left_out[still_tied] += share.forgotten[still_tied]
         return self._best
 
 
@@ -200,11 +223,12 @@ def _keep_nearest(
     rows: Array,
     distances: Floats,
     left_out: Ints,
+    reserves: Array,
 ) -> None:
     """Offer each `second` row to the list of its `first`."""
     for e in range(len(first)):
         i, j, slot = first[e], second[e], rows.shape[1]
-        last = distances[i, -1]
+        last_row, last = rows[i, -1], distances[i, -1]
         while slot and _before(
             lengths[e], abs(places[i] - places[j]),
             distances[i, slot - 1], abs(places[i] - places[rows[i, slot - 1]]),
@@ -212,14 +236,16 @@ def _keep_nearest(
             if slot < rows.shape[1]:
                 rows[i, slot], distances[i, slot] = rows[i, slot - 1], distances[i, slot - 1]
             slot -= 1
-        dropped = lengths[e]
+        dropped_row, dropped = j, lengths[e]
         if slot < rows.shape[1]:
             rows[i, slot], distances[i, slot] = j, lengths[e]
-            dropped = last
+            dropped_row, dropped = last_row, last
         tied_up_to = distances[i, -1] * (1 + TIE)
         if last > tied_up_to:
             left_out[i] = 0
         elif dropped <= tied_up_to < np.inf:
+            if left_out[i] < reserves.shape[1]:
+                reserves[i, left_out[i]] = dropped_row
             left_out[i] += 1
 
 

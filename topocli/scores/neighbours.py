@@ -20,7 +20,7 @@ if TYPE_CHECKING:
     from topocli.core.nearest import Lists, Shelves
 
 _SPATIAL_FROM = 8000  # rows; below it, the tiles take less than importing SciPy's k-d tree
-# The mean number of rows that a list may leave out by a tie, and still be relabelled for a shuffle.
+# The mean number of tied rows that a list may have forgotten, and still serve for a shuffle.
 # That moves the shuffles' mean by at most this share of their standard deviation.
 _FEW_TIES = 0.1
 
@@ -35,8 +35,8 @@ class Neighbours(Summary[Representation, "Lists"]):
     def cost(self, size: Size) -> Cost:
         entries = size.n * min(self.k, size.n)
         return Cost(
-            24 * entries + 160 * size.n + pruning_bytes(size),
-            12 * entries + 16 * size.n,
+            28 * entries + 160 * size.n + pruning_bytes(size),
+            16 * entries + 16 * size.n,
             2**24,
             entries * 1e-6,
             tiles=True,
@@ -64,7 +64,7 @@ class Neighbours(Summary[Representation, "Lists"]):
         return shelves.lists(space)
 
     def reordered(self, lists: Lists, order: Ints) -> Lists | None:
-        return lists.reordered(order) if lists.left_out.mean() <= _FEW_TIES else None
+        return lists.shuffled(order) if lists.forgotten.mean() <= _FEW_TIES else None
 
 
 @dataclass(frozen=True)
