@@ -2,8 +2,10 @@
 
 import warnings
 
+import h5py
+import ml_dtypes
 import numpy as np
-from harness import header, row
+from harness import HERE, header, row
 from sklearn.datasets import load_digits
 
 import topocli
@@ -96,7 +98,42 @@ def p_values():
         row(layers, runs, *(f"{share:.0%}" for share in (np.array(found) <= 0.1).mean(0)))
 
 
+def last_layer(model):
+    with h5py.File(HERE.parent / "sample_data" / f"{model}.h5") as file:
+        return file["layer_6"][:].astype(np.float32)
+
+
+def ties():
+    """Each side draws 200 rows from its own few sentences, so the two are independent."""
+    rng, layers = np.random.default_rng(0), [last_layer("minilm"), last_layer("distilbert")]
+    names = ["mutual_knn", "cknna", "nts_e"]
+    header("Distinct sentences", *(f"`{name}`" for name in names))
+    for distinct in (2, 10, 100):
+        adjusted, p_values = [], []
+        for seed in range(200):
+            pair = [rng.choice(rng.permutation(x)[:distinct], 200) for x in layers]
+            options = {"score": names, "metric": "cosine", "seed": seed}
+            default = topocli.nts(*pair, **options)
+            tested = topocli.nts(*pair, permutations=19, **options)
+            adjusted.append([default.array(name, "adjusted") for name in names])
+            p_values.append([tested.array(name, "p_value") for name in names])
+        columns = zip(np.nanmean(adjusted, 0), np.less_equal(p_values, 0.05).mean(0), strict=True)
+        row(distinct, *(f"{mean:.3f}, {alarms:.1%}" for mean, alarms in columns))
+
+
+def copies():
+    """The sample files are rounded already, so noise first gives them float32's digits."""
+    rng = np.random.default_rng(0)
+    header("Last layer of", "no copies", "float16", "bfloat16", "0.5% noise")
+    for model in ("minilm", "distilbert", "distilgpt2"):
+        x = last_layer(model)
+        x *= 1 + 0.004 * rng.standard_normal(x.shape, np.float32)
+        noisy = x * (1 + 0.005 * rng.standard_normal(x.shape, np.float32))
+        again = (x[:0], x.astype(np.float16), x.astype(ml_dtypes.bfloat16), noisy)
+        row(model, *(topocli.pldiv(np.vstack([x, y.astype(np.float32)])).rounded for y in again))
+
+
 if __name__ == "__main__":
     warnings.simplefilter("ignore")
-    for experiment in (cluster_splitting, modes, unrelated, error_bars, p_values):
+    for experiment in (cluster_splitting, modes, unrelated, error_bars, p_values, ties, copies):
         experiment()

@@ -38,7 +38,8 @@ class Lists(NamedTuple):
     @property
     def forgotten(self) -> Ints:
         """For each row, how many that lost a tie are not among its reserves."""
-        return (self.left_out - self.rows.shape[1]).clip(0)
+        beyond: Ints = np.maximum(self.left_out - self.rows.shape[1], 0)
+        return beyond
 
     def offer_to(self, other: "Lists", places: Ints) -> None:
         """Let its neighbours and reserves compete for the other's lists."""
