@@ -110,7 +110,7 @@ def ties():
     header("Distinct sentences", *(f"`{name}`" for name in names))
     for distinct in (2, 10, 100):
         adjusted, p_values = [], []
-        for seed in range(200):
+        for seed in range(1000):
             pair = [rng.choice(rng.permutation(x)[:distinct], 200) for x in layers]
             options = {"score": names, "metric": "cosine", "seed": seed}
             default = topocli.nts(*pair, **options)

@@ -312,7 +312,8 @@ def copy_groups(x, metric="euclidean"):
     cluster, inner = np.arange(len(x)), np.zeros(len(x))
     for weight, i, j in tree(d):
         for rows, top in ((cluster == cluster[k], inner[k]) for k in (i, j)):
-            if top < weight / 30 and top < np.linalg.norm(x[rows], axis=1).min() / 100:
+            share = 1e-4 if rows.mean() > 0.5 else 0.01
+            if top < weight / 30 and top < share * np.linalg.norm(x[rows], axis=1).min():
                 first[rows], widths[rows] = rows.argmax(), top
         rows = (cluster == cluster[i]) | (cluster == cluster[j])
         cluster[rows], inner[rows] = cluster[i], weight

@@ -9,6 +9,7 @@ from xml.etree import ElementTree
 
 import h5py
 import numpy as np
+import pandas as pd
 import pytest
 from conftest import ROOT, SCHEMA
 
@@ -365,6 +366,7 @@ def test_groups_given_twice_are_crossed(cli, xy):
         cli(f"pldiv x.npy {flags}").result,
         topocli.pldiv(xy[0], groups=[first, second]),
         topocli.pldiv(xy[0], groups=["first.txt", second]),
+        topocli.pldiv(xy[0], groups=pd.DataFrame({"a": first, "b": second})),
     ):
         assert (found["rows"], found["scores"]) == (wanted.rows, wanted.scores)
     groups = cli(f"drift x.npy x.npy {flags}").result["groups"]

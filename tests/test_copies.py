@@ -104,3 +104,12 @@ def test_in_few_dimensions_no_row_is_a_copy_by_chance(width, metric):
     if width > 1:
         few = x[:100]
         assert topocli.pldiv(np.vstack([few, few.astype("f4")]), metric=metric).rounded == 100
+
+
+@pytest.mark.parametrize("metric", METRICS)
+def test_an_outlier_does_not_make_copies_of_all_the_rest(metric):
+    x, outlier = 1000 + cloud("gaussian", 100, 16), -np.ones((1, 16))
+    assert topocli.pldiv(np.vstack([x, outlier]), metric=metric).rounded == 0
+    assert topocli.mtd(x[:50], np.vstack([x[50:], outlier]), metric=metric).copied == 0
+    collapsed = x[0] + 1e-4 * cloud("gaussian", 100, 16)
+    assert topocli.pldiv(np.vstack([collapsed, outlier]), metric=metric).rounded == 99

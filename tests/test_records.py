@@ -31,6 +31,7 @@ ORDER = np.random.default_rng(0).permutation(40)
         lambda frame, name: frame.to_parquet(f"{name}.parquet"),
         lambda frame, name: frame.to_feather(f"{name}.feather"),
         lambda frame, name: frame.to_hdf(f"{name}.h5", key="df", format="table"),
+        lambda frame, name: frame.to_hdf(f"{name}.h5", key="df"),
     ],
 )
 @pytest.mark.parametrize(
@@ -65,6 +66,79 @@ def test_neither_a_fresh_index_nor_a_lone_column_of_text_hides_a_shuffle(refused
         getattr(each, f"to_{suffix}")(f"{name}.{suffix}")
     refused(f"cka a.{suffix} b.{suffix}", "--align ids")
     refused(f"cka c.{suffix} d.{suffix}", "--align ids")
+
+
+def test_the_same_names_match_as_a_column_and_as_an_index(refused):
+    named = FRAME.assign(text=[f"text {k}" for k in range(40)])
+    named.to_parquet("a.parquet")
+    named.set_index("text").rename_axis(None).iloc[ORDER].to_hdf("b.h5", key="df")
+    refused("cka a.parquet b.h5", "--align ids")
+    assert topocli.cka("a.parquet", "b.h5", align="ids").scores["cka"] == pytest.approx(1)
+
+
+def test_a_default_index_is_no_evidence_of_order(refused):
+    FRAME.to_parquet("a.parquet")
+    FRAME.iloc[ORDER].reset_index(drop=True).to_parquet("b.parquet")
+    refused("cka a.parquet b.parquet --align ids", "needs ids")
+    pd.DataFrame({"id": ORDER, "label": ORDER % 3}).to_csv("labels.csv", index=False)
+    refused("pldiv b.parquet --groups labels.csv::label", "reset")
+
+
+@pytest.mark.parametrize("suffix", ["csv", "parquet", ""])
+def test_labels_follow_their_tables_index(suffix):
+    def given(frame, name, column=""):
+        if not suffix:
+            return frame[column] if column else frame
+        getattr(frame, f"to_{suffix}")(f"{name}.{suffix}")
+        return f"{name}.{suffix}" + f"::{column}" * bool(column)
+
+    labels = pd.DataFrame({"label": np.arange(40) // 15})
+    wanted = topocli.pldiv(X, groups=labels["label"].tolist()).scores["pldiv"]
+    shuffled = given(FRAME.iloc[ORDER], "x")
+    for same in (labels.iloc[ORDER], labels.iloc[::-1]):
+        found = topocli.pldiv(shuffled, groups=given(same, "y", "label"))
+        assert found.scores["pldiv"] == pytest.approx(wanted)
+    with pytest.raises(topocli.InputError, match="reset"):
+        topocli.pldiv(shuffled, groups=given(labels, "y", "label"))
+
+
+def test_an_index_shows_other_filters_and_shuffles_of_repeats(refused):
+    twice = pd.concat([FRAME[:25], FRAME[25:].reset_index(drop=True)])
+    for a, b in ((FRAME.drop(3), FRAME.drop(30)), (twice, twice.iloc[ORDER])):
+        a.to_parquet("a.parquet")
+        b.to_parquet("b.parquet")
+        refused("cka a.parquet b.parquet", "--align position")
+    parted_otherwise = pd.concat([FRAME[:15], FRAME[15:].reset_index(drop=True)])
+    for a, b in ((twice, parted_otherwise), (FRAME.drop(3), FRAME.drop(3).reset_index(drop=True))):
+        assert topocli.cka(a, b).scores["cka"] == pytest.approx(1)
+
+
+@pytest.mark.parametrize("step", ["D", "h"])
+def test_dates_match_across_formats(step):
+    dated = FRAME.set_axis(pd.date_range("2020", periods=40, freq=step))
+    dated.to_csv("a.csv")
+    dated[::-1].to_parquet("b.parquet")
+    dated[::-1].to_hdf("c.h5", key="df")
+    dated[::-1].to_hdf("d.h5", key="df", format="table")
+    for other in ("b.parquet", "c.h5", "d.h5", dated[::-1]):
+        assert topocli.cka("a.csv", other, align="ids").scores["cka"] == pytest.approx(1)
+
+
+def test_neither_intervals_nor_an_index_become_features():
+    spans = pd.interval_range(0.5, 40.5)
+    FRAME.set_axis(spans).assign(span=spans).to_parquet("x.parquet")
+    assert np.array_equal(only("x.parquet"), X)
+    FRAME.iloc[ORDER].to_csv("x.csv")
+    assert topocli.pldiv("x.csv", label_column="none").scores == pytest.approx(
+        topocli.pldiv(X).scores
+    )
+
+
+@pytest.mark.parametrize("cells", [list(map(str, X)), list(map(str, X[:, 0]))])
+def test_data_that_was_saved_as_text_is_not_passed_over(refused, cells):
+    FRAME.assign(v=cells).to_parquet("x.parquet")
+    refused("pldiv x.parquet", "as text", "--label-column v")
+    assert topocli.pldiv("x.parquet", label_column="v").scores == topocli.pldiv(X).scores
 
 
 def test_decimals_are_numbers():

@@ -3,6 +3,7 @@
 import pytest
 
 from topocli.sources.labels import read_labels
+from topocli.sources.layer import Ids
 from topocli.sources.texts import read_texts
 
 TABLE = 'id,text,label\n1,"Fine, warm\nfilm",pos\n2,Dull,neg\n3,,neg\n'
@@ -21,7 +22,11 @@ def test_texts_and_labels_of_one_table_stay_in_step(tmp_path, form):
     path.write_text(TABLES[form])
     texts = read_texts(f"{path}::text")
     assert texts == ["Fine, warm\nfilm", "Dull", ""]
-    assert read_labels(f"{path}::label", 3, "--groups", texts) == ["pos", "neg", "neg"]
+    assert read_labels(f"{path}::label", 3, "--groups", Ids(texts, "its ids", True)) == [
+        "pos",
+        "neg",
+        "neg",
+    ]
 
 
 def test_only_an_empty_text_among_others_keeps_its_row(tmp_path):

@@ -1,5 +1,6 @@
 """Making sure that row i is the same sample in every layer."""
 
+from collections import Counter
 from collections.abc import Sequence
 from typing import Any
 
@@ -10,7 +11,6 @@ from topocli.commands.rows import Rows, rows_of
 from topocli.core.arrays import Array
 from topocli.errors import InputError
 from topocli.options.parsed import Options
-from topocli.sources.ids import INDEX
 from topocli.sources.labels import read_labels
 from topocli.sources.layer import Ids
 from topocli.sources.masks import require_masks_on_all
@@ -39,8 +39,7 @@ def own_ids(rows: Rows, alike: Sequence[Rows] = ()) -> Ids | None:
 
 def labels_of(rows: Rows, source: Any, option: str) -> list[str]:
     """A label for each row of a layer, which follows its ids where the labels' table has them."""
-    ids = rows.geometry.layer.ids
-    return read_labels(source, rows.geometry.n, option, ids.names if ids else ())
+    return read_labels(source, rows.geometry.n, option, rows.geometry.layer.ids)
 
 
 def sample_names(options: Options, layers: Sequence[Rows], own: bool = False) -> Array:
@@ -55,10 +54,24 @@ def sample_names(options: Options, layers: Sequence[Rows], own: bool = False) ->
 
 def _comparable(first: Ids, second: Ids) -> tuple[Ids, Ids]:
     """Where only one has a column that tells its rows apart, the two indexes can still differ."""
-    if first.origin == second.origin or (first.bind and second.bind):
+    if first.origin == second.origin or _conflict(first, second):
         return first, second
-    indexes = [ids if ids.origin == INDEX else ids.table_index for ids in (first, second)]
-    return (indexes[0], indexes[1]) if indexes[0] and indexes[1] else (first, second)
+    left, right = first.as_index, second.as_index
+    return (left, right) if left and right and _conflict(left, right) else (first, second)
+
+
+def _conflict(first: Ids, second: Ids) -> bool:
+    """Whether they show that some row is not the same sample in both."""
+    if first.names == second.names or (first.mere_count and second.mere_count):
+        return False
+    if (first.bind and second.bind) or Counter(first.names) == Counter(second.names):
+        return True
+    if first.origin != second.origin or first.mere_count or second.mere_count:
+        return False
+    # Two tables that were filtered differently hold some of the same names in other rows.
+    rows = {name: row for row, name in enumerate(first.names)}
+    unique = len(rows) == len(set(second.names)) == len(second.names)
+    return unique and any(rows.get(name, row) != row for row, name in enumerate(second.names))
 
 
 def _aligned(layers: Sequence[Rows], align: str | None) -> list[Rows]:
@@ -69,8 +82,8 @@ def _aligned(layers: Sequence[Rows], align: str | None) -> list[Rows]:
     if align == "position":
         return list(layers)
     named = [(rows.geometry.layer, ids) for rows in layers if (ids := rows.geometry.layer.ids)]
-    if align == "ids" and len(named) < len(layers):
-        bare = next(rows.label for rows in layers if not rows.geometry.layer.ids)
+    if align == "ids" and (len(named) < len(layers) or all(ids.mere_count for _, ids in named)):
+        bare = next((rows.label for rows in layers if not rows.geometry.layer.ids), first.label)
         raise InputError(
             f"--align ids needs ids in every input, and {bare} has none. Save a vector named ids "
             "beside it, or leave --align out to match the rows by position."
@@ -86,7 +99,7 @@ def _aligned(layers: Sequence[Rows], align: str | None) -> list[Rows]:
             by_name = all(each.views[0].sample_axis is None for each in (layer, reference))
             if reordered and (align == "ids" or by_name):
                 rows = rows._replace(samples=np.array([place[name] for name in wanted.names]))
-            elif reordered or align == "ids" or (ids.bind and wanted.bind):
+            elif align == "ids" or _conflict(wanted, ids):
                 row, x, y = next(
                     (k, x, y)
                     for k, (x, y) in enumerate(zip(wanted.names, ids.names, strict=True))

@@ -28,7 +28,9 @@ def grouped_rows(given: Any, rows: Rows) -> dict[str, list[int]]:
 
 
 def _sources(given: Any, n: int) -> list[Any]:
-    """In Python, a list is the n rows' labels, or else several vectors or files of labels."""
+    """In Python, a list is the n rows' labels, or several vectors, as a frame's columns are."""
+    if hasattr(given, "iloc") and hasattr(given, "columns"):
+        return [column for _, column in given.items()]
     if not isinstance(given, list | tuple) or not given:
         return [given]
     if runtime.current().in_shell or (len(given) != n and all(map(_holds_labels, given))):

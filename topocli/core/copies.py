@@ -2,7 +2,7 @@
 
 Rows are copies if they are at distance 0, or if they form a cluster of the spanning tree whose
 inner edges are all short beside the rows' norm, and beside the edge that joins it to the rest.
-Both tests are local, so neither outliers nor the number of copies move them.
+Both tests are local, so they hold beside huge rows, and however many copies there are.
 """
 
 from typing import NamedTuple
@@ -16,6 +16,8 @@ from topocli.core.space import Space
 from topocli.core.tree import Table, Tree, root
 
 _OF_NORM = 0.01  # of a row's norm, which rounding stays under
+# A cluster of most of the rows is joined only to outliers, which say nothing of its own spacing.
+_MAJORITY_STRICTER = 100  # times
 _OF_JOIN = 1 / 30  # of the edge that joins a cluster to the rest, which its own edges stay under
 # In d dimensions, about one row in 30^d has so near a neighbour by chance. In fewer than these,
 # the test grows stricter, so that it stays at one in 30⁶.
@@ -54,11 +56,16 @@ def rounding(space: Space) -> Floats:
     return _OF_NORM**2 * medians
 
 
-def copy_groups(space: Space, tree: Tree) -> CopyGroups:
-    """`tree` is the space's spanning tree."""
+def copy_groups(space: Space, tree: Tree, total: int) -> CopyGroups:
+    """`tree` is the spanning tree of the space, which may hold only some of the `total` rows."""
     edges = tree.weights == 0
-    work = np.empty((3, tree.n), np.int32)
-    _mark_tight_clusters(tree.pairs, tree.weights, rounding(space), isolation(space), work, edges)
+    parents, sizes = np.full(len(edges), -1), np.empty(len(edges), np.int64)
+    limits, work = np.empty(len(edges)), np.empty((3, tree.n), np.int32)
+    _describe_clusters(tree.pairs, rounding(space), work, parents, sizes, limits)
+    limits[2 * sizes > total] /= _MAJORITY_STRICTER ** _power(space)
+    joins = np.where(parents >= 0, tree.weights[parents], 0)
+    edges |= tree.weights < np.minimum(limits, joins / isolation(space))
+    _mark_inner_edges(parents, edges)
     if not edges.any():
         return CopyGroups(edges, np.arange(tree.n), np.zeros(tree.n))
     labels = Tree(tree.n, tree.pairs[edges], tree.weights[edges]).clusters(int(edges.sum()))
@@ -69,23 +76,25 @@ def copy_groups(space: Space, tree: Tree) -> CopyGroups:
 
 
 @kernel
-def _mark_tight_clusters(
-    pairs: Ints, weights: Floats, limits: Floats, apart: float, work: Table, marked: Array
+def _describe_clusters(
+    pairs: Ints, row_limits: Floats, work: Table, parents: Ints, sizes: Ints, limits: Floats
 ) -> None:
-    """Merge clusters from the shortest edge up. `limits` becomes the least of each cluster's."""
-    parent, top_edge, next_edge = work[0], work[1], work[2]
-    for vertex in range(len(limits)):
-        parent[vertex], top_edge[vertex], next_edge[vertex] = vertex, -1, -1
+    """For the cluster that each edge completes: its joining edge, its size and its least limit."""
+    leader, size, top_edge = work[0], work[1], work[2]
+    for vertex in range(len(row_limits)):
+        leader[vertex], size[vertex], top_edge[vertex] = vertex, 1, -1
     for edge in range(len(pairs)):
-        left, right = root(parent, pairs[edge] >> 32), root(parent, pairs[edge] & LOW_HALF)
+        left, right = root(leader, pairs[edge] >> 32), root(leader, pairs[edge] & LOW_HALF)
         for cluster in (left, right):
-            top = top_edge[cluster]
-            if top >= 0:
-                next_edge[top] = edge
-                marked[top] |= weights[top] < min(limits[cluster], weights[edge] / apart)
-        parent[right] = left
-        top_edge[left] = edge
-        limits[left] = min(limits[left], limits[right])
-    for edge in range(len(pairs) - 1, -1, -1):  # all that lies within a marked cluster
-        if next_edge[edge] >= 0:
-            marked[edge] |= marked[next_edge[edge]]
+            if top_edge[cluster] >= 0:
+                parents[top_edge[cluster]] = edge
+        leader[right], top_edge[left] = left, edge
+        size[left] = sizes[edge] = size[left] + size[right]
+        row_limits[left] = limits[edge] = min(row_limits[left], row_limits[right])
+
+
+@kernel
+def _mark_inner_edges(parents: Ints, marked: Array) -> None:
+    for edge in range(len(parents) - 1, -1, -1):
+        if parents[edge] >= 0:
+            marked[edge] |= marked[parents[edge]]

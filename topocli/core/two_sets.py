@@ -22,7 +22,7 @@ class Overlap(NamedTuple):
 
     holds: Ints  # how many rows of the other set lie in its ball
     held: Ints  # in how many balls of the other set it lies
-    across: Floats  # a lower bound on the distance to the nearest of those in its ball, or ∞
+    across: Floats  # at most its distance to the other set, if that reaches into its ball
 
 
 def overlap(space: Space, first: int, radii: Floats, pruned: Pruned | None) -> Overlap:

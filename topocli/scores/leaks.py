@@ -62,7 +62,7 @@ def _leaks_among(union: Representation, rows: Ints) -> Leaks:
     if rows[0] >= union.first or rows[-1] < union.first:
         return found
     part = union.take(rows)
-    groups = core.copies.copy_groups(part.space, part[_TREE])
+    groups = core.copies.copy_groups(part.space, part[_TREE], union.n)
     first = rows[groups.first]
     leaked = (rows >= union.first) & (first < union.first)
     found.originals[rows[leaked]] = first[leaked]

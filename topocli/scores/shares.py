@@ -62,7 +62,7 @@ def profile(
     member: Representation, *, rescale: bool, max_dim: int, max_edge: float | None
 ) -> Profile:
     tree, n = member[Barcode(rescale, 0, None).tree], member.n
-    copies = core.copies.copy_groups(member.space, tree)
+    copies = core.copies.copy_groups(member.space, tree, n)
     tree = tree.scaled(factor(member, rescale))
     areas = np.square(np.minimum(tree.weights, max_edge or math.inf)) / 4
     shares = tree.charged(areas)

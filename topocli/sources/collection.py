@@ -165,7 +165,7 @@ def _from_files(label: str, paths: list[Path], name: str, selection: Selection) 
     suffixes, for_diagrams = {*READERS, *selection.readers}, bool(selection.readers)
     known = [p for p in paths if _suffix(p) in suffixes and not is_output(p, for_diagrams)]
     if others := naturally({p.name for p in paths} - {p.name for p in known}):
-        runtime.note(f"{label}: skipped what is not an array file: {listing(others)}")
+        runtime.note(f"{label}: skipped what is no array file, or is an output: {listing(others)}")
     if not known:
         raise InputError(
             f"{label} holds no array files ({', '.join(READERS)}). For files in its subfolders, "

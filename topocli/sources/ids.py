@@ -10,11 +10,10 @@ from topocli.errors import InputError
 from topocli.sources.collection import Member, file_named
 from topocli.sources.folders import is_output
 from topocli.sources.labels import ID_COLUMN, as_text, read_labels
-from topocli.sources.layer import Ids, Layer
+from topocli.sources.layer import INDEX, Ids, Layer
 from topocli.sources.members import BOOKKEEPING, LIKE_A_LAYER
 from topocli.sources.stored import Stored
 
-INDEX = "the index"  # as the origin of ids
 _NAMES = ("ids", "sample_ids")
 
 
@@ -65,7 +64,7 @@ class IdFinder:
         for name in names:
             if found := self._in_column(parts, name, layer.n):
                 return found._replace(table_index=index)
-        if index and index.names != list(map(str, range(layer.n))):
+        if index and not index.mere_count and len(set(index.names)) == layer.n:
             return index
         for path in beside:
             if found := self._in_file(path, layer.n):
@@ -74,7 +73,7 @@ class IdFinder:
         return index
 
     def _in_column(self, parts: Sequence[Member], name: str, n: int) -> Ids | None:
-        """If it is named id, or its values all differ. The name "" is the index."""
+        """If it is the index, whose name is "", or is named id, or if its values all differ."""
         columns = [member.stored.beside[name] for member in parts if name in member.stored.beside]
         if len(columns) < len(parts):
             return None
@@ -83,7 +82,7 @@ class IdFinder:
             return None
         found = self._joined(columns, n, f"the column {name}" if name else INDEX, bind)
         unique = (len(set(self._vectors[id(c)])) == c.shape[0] for c in columns)
-        return found if found and (name.lower() in ("id", *_NAMES) or all(unique)) else None
+        return found if found and (name.lower() in ("", "id", *_NAMES) or all(unique)) else None
 
 
 def _array_files(folder: Path, suffix: str) -> frozenset[Path]:

@@ -6,7 +6,7 @@ from collections import Counter
 from collections.abc import Callable, Sequence
 from functools import partial
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -15,9 +15,10 @@ from topocli.core.arrays import Array, Ints
 from topocli.errors import InputError
 from topocli.sources.collection import is_path, open_source, split_source
 from topocli.sources.formats import READERS
-from topocli.sources.formats.columns import LABEL_NAME
+from topocli.sources.formats.columns import LABEL_NAME, pandas_index
 from topocli.sources.formats.sniffing import is_blank, is_integer, is_number, split
 from topocli.sources.formats.text import head, open_text, records
+from topocli.sources.layer import Ids, is_count
 from topocli.sources.names import listing
 from topocli.sources.stored import Selection, reading
 
@@ -29,6 +30,9 @@ _SAVETXT = re.compile(r"-?[0-9]\.[0-9]{18}e[+-][0-9]+")
 
 
 def as_text(values: Array) -> list[str]:
+    if values.dtype.kind == "M":  # as pandas writes dates to CSV
+        unit = next((unit for unit in "Ds" if (values == values.astype(f"M8[{unit}]")).all()), "us")
+        return [str(value).replace("T", " ") for value in values.ravel().astype(f"M8[{unit}]")]
     if values.dtype.kind == "f" and np.isfinite(values).all() and not (values % 1).any():
         return [str(int(value)) for value in values.ravel().tolist()]
     return [
@@ -37,37 +41,66 @@ def as_text(values: Array) -> list[str]:
     ]
 
 
-def read_labels(source: Any, n: int, option: str, ids: Sequence[str] = ()) -> list[str]:
+def read_labels(source: Any, n: int, option: str, ids: Ids | None = None) -> list[str]:
     """One label for each of n rows. If its table also lists the rows' `ids`, those match them."""
     label = str(source) if is_path(source) else f"the {option} array"
     path, name = split_source(source) if is_path(source) else ("", "")
     if READERS.get(Path(path).suffix.lower(), "").startswith("text") and Path(path).exists():
         labels, beside = _from_text(files.admit(path), name, n)
+    elif hasattr(source, "iloc"):
+        labels, _ = _from_vectors(np.asarray(source), label, option)
+        beside = [("", lambda: as_text(pandas_index(source)))]
     else:
-        source = np.asarray(source) if hasattr(source, "iloc") else source
         labels, beside = _from_vectors(source, label, option)
     if len(labels) != n:
         raise InputError(
             f"{option} needs one value for each of {n} rows, but {label} has {len(labels)}."
         )
-    if (order := _matching(ids, beside)) is None:
+    if ids is None or (match := _matching(ids, beside)) is None:
         return labels
+    matched = [labels[k] for k in match.order]
+    if matched == labels:
+        return labels
+    if match.by_count:
+        raise InputError(
+            f"{label} lists the samples in another order, but one of the two indexes only counts "
+            "its rows, and may have been reset. Save ids as a column of both, or give the labels "
+            "without an index to match them by position."
+        )
     runtime.note(f"{label} lists the samples in another order, so it is matched by their ids")
-    return [labels[k] for k in order]
+    return matched
 
 
-def _matching(ids: Sequence[str], columns: Columns) -> Ints | None:
-    """Each id's row in the column that holds them all, unless that is its own row already."""
-    wanted, order = np.array([name.strip() for name in ids], object), None
-    numbers = all(map(is_number, wanted))  # any ranking would match those
-    for heading, read in columns if len(wanted) else ():
-        if not numbers or ID_COLUMN.fullmatch(heading):
-            cells = np.array([cell.strip() for cell in read()], object)
-            if np.array_equal(cells, wanted):
-                return None
-            if order is None and Counter(cells) == Counter(wanted):
-                order = cells.argsort(kind="stable")[wanted.argsort(kind="stable").argsort()]
-    return order
+class _Match(NamedTuple):
+    order: Ints  # for each sample, its row among the labels
+    by_count: bool  # it rests on a default index
+
+
+def _matching(ids: Ids, columns: Columns) -> _Match | None:
+    """By a column that holds all the ids, or else by the two tables' indexes."""
+    numbers = all(map(is_number, ids.names))  # any ranking would match those
+    orders = [
+        order
+        for heading, read in columns
+        if not numbers or ID_COLUMN.fullmatch(heading)
+        if (order := _order(ids.names, read())) is not None
+    ]
+    if orders:
+        unmoved = (order for order in orders if (np.diff(order) == 1).all())
+        return _Match(next(unmoved, orders[0]), ids.mere_count)
+    if (index := ids.as_index) and (read_index := dict(columns).get("")):
+        cells = read_index()
+        if (order := _order(index.names, cells)) is not None:
+            return _Match(order, index.mere_count or is_count(cells))
+    return None
+
+
+def _order(names: Sequence[str], cells: Sequence[str]) -> Ints | None:
+    """Each name's place among the cells, if they hold the same names."""
+    wanted, found = (np.array([text.strip() for text in each], object) for each in (names, cells))
+    if Counter(found) != Counter(wanted):
+        return None
+    return found.argsort(kind="stable")[wanted.argsort(kind="stable").argsort()]
 
 
 def _from_vectors(source: Any, label: str, option: str) -> tuple[list[str], Columns]:
@@ -88,6 +121,9 @@ def _from_vectors(source: Any, label: str, option: str) -> tuple[list[str], Colu
         for key, stored in vectors[0].siblings.items()
         if len(vectors) == 1 and stored.shape == vectors[0].stored.shape and not stored.fault
     ]
+    indexes = [stored.beside[""] for stored in vectors[0].siblings.values() if "" in stored.beside]
+    if len(vectors) == 1 and indexes:
+        beside = [*beside, ("", lambda: as_text(indexes[0][...]))]
     return [text for member in vectors for text in as_text(member.stored[...])], beside
 
 
@@ -105,7 +141,7 @@ def _from_text(path: Path, name: str, n: int) -> tuple[list[str], Columns]:
             cells = _column(rows, name, n, path) if rows else []
     header = rows[-n - 1] if len(rows) > n else []
     beside: Columns = [
-        (header[k] if k < len(header) else "", partial(list, column))
+        (header[k] if k < len(header) else str(k), partial(list, column))
         for k, column in enumerate(zip(*rows[-n:], strict=False))
     ]
     saved_as_floats = all(map(_SAVETXT.fullmatch, cells))

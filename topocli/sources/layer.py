@@ -18,6 +18,7 @@ from topocli.sources.stored import Contiguous, Deferred, InMemory
 from topocli.sources.view import View
 
 _BLOCK_VALUES = 2**20
+INDEX = "the index"  # as the origin of ids
 LARGEST = 1e150  # squares of sums of such values stay within float64
 
 
@@ -30,6 +31,26 @@ class Ids(NamedTuple):
     # Where they come from a file in the layer's folder: the other files there that they may name.
     rivals: frozenset[Path] = frozenset()
     table_index: "Ids | None" = None  # where a table has one, and these ids say more
+
+    @property
+    def mere_count(self) -> bool:
+        """Whether they are a default index, which a shuffled table may have been given afresh."""
+        return not self.bind and is_count(self.names)
+
+    @property
+    def as_index(self) -> "Ids | None":
+        """The index of their table, if it has one."""
+        return self if self.origin == INDEX else self.table_index
+
+
+def is_count(names: Sequence[str]) -> bool:
+    """Whether they count from 0, perhaps starting again as the shards of a table do."""
+    expected = 0
+    for name in names:
+        if name not in ("0", str(expected)):
+            return False
+        expected = int(name) + 1
+    return True
 
 
 @dataclass

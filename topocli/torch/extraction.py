@@ -8,7 +8,7 @@ from topocli import runtime
 from topocli.torch import repeatable
 from topocli.torch.image_models import ImageModel
 from topocli.torch.pooling import Pool
-from topocli.torch.saving import Part, Shapes, save
+from topocli.torch.saving import BatchRows, Shapes, save
 from topocli.torch.sentence_models import SentenceModel, is_sentence_model
 from topocli.torch.text_models import TextModel
 
@@ -32,11 +32,11 @@ def save_layers(
     order = model.order(inputs)
     _verify(model, [inputs[order[k]] for k in repeatable.probes(len(order))], batch_size)
 
-    def parts() -> Iterator[Part]:
+    def parts() -> Iterator[BatchRows]:
         with runtime.stage("Running the model", len(order)) as advance:
             for start in range(0, len(order), batch_size):
                 rows = order[start : start + batch_size]
-                yield Part(model([inputs[k] for k in rows]), [ids[k] for k in rows], rows)
+                yield BatchRows(model([inputs[k] for k in rows]), [ids[k] for k in rows], rows)
                 advance(len(rows))
 
     return save(parts(), path, pool)

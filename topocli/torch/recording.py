@@ -11,7 +11,7 @@ from topocli.errors import InputError
 from topocli.torch import repeatable
 from topocli.torch.channels import Side
 from topocli.torch.pooling import Layers, Pool
-from topocli.torch.saving import Part, Shapes, save
+from topocli.torch.saving import BatchRows, Shapes, save
 from topocli.torch.tap import Batch, Tap, Wanted
 
 
@@ -63,13 +63,13 @@ def record(
         raise InputError(f"channels must be 'first', 'last' or None, not {channels!r}.")
     tap = Tap(model, layers, pool, channels)
 
-    def parts() -> Iterator[Part]:
+    def parts() -> Iterator[BatchRows]:
         for turn, given in enumerate(batches):
             batch, about = _split(given)
             found = tap(batch)
             if verify and turn == 0:
                 _verify(model, tap, batch, found)
-            yield Part(found, **about)
+            yield BatchRows(found, **about)
 
     return save(parts(), path, pool)
 

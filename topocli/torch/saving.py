@@ -17,7 +17,7 @@ Shapes = dict[str, tuple[int, ...]]
 _CHUNK_VALUES = 2**13
 
 
-class Part(NamedTuple):
+class BatchRows(NamedTuple):
     """One batch's share of the file."""
 
     layers: Layers
@@ -25,7 +25,7 @@ class Part(NamedTuple):
     rows: Sequence[int] | None = None  # their places in the file, if not in turn
 
 
-def save(parts: Iterable[Part], path: str | os.PathLike[str], pool: Pool) -> Shapes:
+def save(parts: Iterable[BatchRows], path: str | os.PathLike[str], pool: Pool) -> Shapes:
     """The file appears whole or not at all. Return the shape of each layer."""
     shapes: Shapes = {}
 
@@ -42,7 +42,7 @@ def save(parts: Iterable[Part], path: str | os.PathLike[str], pool: Pool) -> Sha
     return shapes
 
 
-def _arrays(part: Part) -> dict[str, Any]:
+def _arrays(part: BatchRows) -> dict[str, Any]:
     if not part.layers:
         raise InputError("none of the modules that `layers` names has run.")
     arrays = {name: rows.numpy() for name, rows in part.layers.items()}
@@ -52,7 +52,7 @@ def _arrays(part: Part) -> dict[str, Any]:
     return arrays
 
 
-def _write_parts(parts: Iterable[Part], file: Any) -> None:
+def _write_parts(parts: Iterable[BatchRows], file: Any) -> None:
     written, count = [], 0
     for part in parts:
         arrays = _arrays(part)

@@ -19,6 +19,7 @@ from topocli.sources.formats.arrow_columns import (
     values_of,
 )
 from topocli.sources.formats.columns import column_numbers, from_columns, joined_levels
+from topocli.sources.formats.sniffing import is_integer, is_number, is_vector
 from topocli.sources.stored import Deferred, Listing, Selection, Stored, unreadable
 
 HEAD = 256  # rows that show what a column holds
@@ -61,6 +62,13 @@ def _without_structs(head: Any, batches: Batches) -> tuple[Any, Batches]:
     return flat, partial(_flat_batches, batches, outer)
 
 
+def _without_intervals(head: Any) -> Any:
+    """pandas saves an interval as a struct, whose two ends are no features."""
+    described = (head.schema.pandas_metadata or {}).get("columns", [])
+    intervals = {c["field_name"] for c in described if c["numpy_type"].startswith("interval")}
+    return head.drop_columns(sorted(intervals.intersection(head.schema.names)))
+
+
 def _index_values(levels: Sequence[Stored | range]) -> Array:
     return joined_levels([np.array(v) if isinstance(v, range) else v[...] for v in levels])
 
@@ -87,7 +95,7 @@ def table_listing(
     if not n:
         return no_rows(label)
     schema = head.schema
-    head, batches = _without_structs(head, batches)
+    head, batches = _without_structs(_without_intervals(head), batches)
     names = head.schema.names
     if len(set(names)) < len(names):
         raise InputError(f"{label} has two columns of the same name. Rename one.")
@@ -103,11 +111,16 @@ def table_listing(
     else:
         _refuse_unread_lists(label, head, {name: found[name] for name in lists})
         if candidates := [name for name in scalars if name not in in_index]:
+            texts = [
+                name for name in candidates if found[name].dtype == object and name not in told
+            ]
+            doubt = next(filter(None, (_numbers_as_text(label, k, head[k]) for k in texts)), "")
             labels = [name for name in candidates if name in told]
             if selection.label_columns and not labels:
                 labels = ["none"]
             small = whole or n * len(candidates) <= _SMALL_TABLE
             found[""] = _side_by_side(label, head.select(candidates), n, batches, labels, small)
+            found[""].doubt = doubt or found[""].doubt
             arrays, features = [""], set(found[""].features)
             scalars = [name for name in scalars if name not in features]
 
@@ -131,6 +144,21 @@ def _refuse_unread_lists(label: str, head: Any, lists: dict[str, Stored]) -> Non
             raise InputError(
                 f"{stored.fault} If the other columns are the features, use --label-column {name}."
             )
+
+
+def _numbers_as_text(label: str, name: str, column: Any) -> str:
+    """Why a column of text may be data that other columns would be scored in place of."""
+    cells = [cell for cell in values_of(column, label).tolist() if isinstance(cell, str)]
+    if cells and all(map(is_vector, cells)):
+        what = "vectors"
+    elif all(map(is_number, cells)) and not all(map(is_integer, cells)):
+        what = "numbers"
+    else:
+        return ""
+    return (
+        f"{label}::{name} holds {what} as text. Convert it, or use --label-column {name} if it is "
+        "not data."
+    )
 
 
 def _doubt_short_vectors(

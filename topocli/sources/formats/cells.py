@@ -1,19 +1,13 @@
 """Text tables whose cells hold whole vectors, as JSON or as NumPy and PyTorch print them."""
 
-import re
 from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
 from topocli.errors import InputError
 from topocli.sources.formats.columns import LABEL_NAME
-from topocli.sources.formats.sniffing import is_blank, is_comment, split
+from topocli.sources.formats.sniffing import VECTOR_OPENING, is_blank, is_comment, is_vector, split
 from topocli.sources.stored import Listing, Selection, reading
-
-_OPENING = r"^\s*(?:\w+\()?\["
-_VECTOR = re.compile(
-    _OPENING + r"[\s\[]*(?:np\.\w+\()?[-+]?(?:\.?[0-9]|nan|inf).*[\s,].*\]", re.I | re.S
-)
 
 
 def find_vectors(lines: Sequence[str]) -> tuple[str, int, list[str] | None, list[int]] | None:
@@ -22,9 +16,7 @@ def find_vectors(lines: Sequence[str]) -> tuple[str, int, list[str] | None, list
     for k in (k for k in filled if "[" in lines[k]):
         for separator in sorted("\t;|,", key=lambda mark: mark not in lines[k]):
             cells = split(lines[k], separator)
-            columns = [
-                c for c, cell in enumerate(cells) if _VECTOR.match(cell) and cell[-1] in "])"
-            ]
+            columns = [c for c, cell in enumerate(cells) if is_vector(cell)]
             if columns:
                 above = [(j, split(lines[j], separator)) for j in filled if j < k]
                 top, names = next(
@@ -90,7 +82,7 @@ def read_vectors(path: Path, lines: Sequence[str], selection: Selection) -> List
         filled = [column.is_valid().to_numpy() for column in table.columns]
         table = table if all(each.all() for each in filled) else table.filter(sum(filled) > 0)
         for k in columns:
-            if pc.mean(pc.match_substring_regex(table[k], _OPENING)).as_py() > 0.5:
+            if pc.mean(pc.match_substring_regex(table[k], VECTOR_OPENING)).as_py() > 0.5:
                 table = table.set_column(
                     k, names[k], _vectors(table[k], f"the column {names[k]} of {path}")
                 )

@@ -4,6 +4,7 @@ import re
 from collections import Counter
 from collections.abc import Collection, Mapping, Sequence
 from itertools import takewhile
+from typing import Any
 
 import numpy as np
 
@@ -48,16 +49,21 @@ def table(
     `integers` are the columns that were saved as such, or None if no label is to be looked for.
     """
     numeric = [k for k in range(len(names)) if k not in others]
-    labels, doubt = set[int](), ""
+    index = len(list(takewhile(lambda name: not name, names))) if len(numeric) > 1 else 0
+    labels, doubt = set(range(index)).intersection(numeric), ""
     if integers is not None and len(numeric) > 1 and len(values):
         with np.errstate(invalid="ignore"):
-            labels, suspects = _labels(names if named else None, numeric, values, integers)
+            found, suspects = _labels(names if named else None, numeric, values, integers)
+        labels, suspects = labels | found, suspects - labels
         if suspects:
-            flags = " ".join(f"--label-column {k}" for k in sorted(labels | suspects))
+            without, kept = (
+                " ".join(f"--label-column {k}" for k in list(map(str, sorted(columns))) or ["none"])
+                for columns in (labels | suspects, labels)
+            )
             which = f"{min(suspects)} ({names[min(suspects)]})" if named else min(suspects)
             doubt = (
                 f"{label}: column {which} is unlike the others, so it may be an index or a label. "
-                f"Leave it out with {flags}, or keep every numeric column with --label-column none."
+                f"Leave it out with {without}, or keep it with {kept}."
             )
     features = [k for k in numeric if k not in labels]
     in_a_run = features and features[-1] - features[0] == len(features) - 1
@@ -96,8 +102,7 @@ def _labels(
     if names:
         sizes = Counter(stems.values())
         outside = {k for k in numeric if stems[k] is None or sizes[stems[k]] == 1}
-        index = len(list(takewhile(lambda name: not name, names)))
-        labels = {k for k in numeric if k < index or LABEL_NAME.fullmatch(names[k])}
+        labels = {k for k in numeric if LABEL_NAME.fullmatch(names[k])}
         if 2 * len(outside) <= len(numeric):  # most are of a numbered family, such as f0, f1, …
             labels |= outside & whole
             suspects = {k for k in outside if stems[k] is None}
@@ -136,3 +141,9 @@ def joined_levels(levels: Sequence[Array]) -> Array:
     if len(levels) == 1:
         return levels[0]
     return np.array([", ".join(map(str, row)) for row in zip(*levels, strict=True)], object)
+
+
+def pandas_index(frame: Any) -> Array:
+    """Of a frame or a series."""
+    index = frame.index
+    return joined_levels([np.asarray(index.get_level_values(k)) for k in range(index.nlevels)])

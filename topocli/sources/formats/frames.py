@@ -6,7 +6,7 @@ import numpy as np
 import pyarrow as pa
 
 from topocli.sources.formats.arrow_tables import read_table
-from topocli.sources.formats.columns import joined_levels
+from topocli.sources.formats.columns import pandas_index
 from topocli.sources.stored import InMemory, Listing, Selection, reading
 
 
@@ -15,9 +15,9 @@ def read_frame(frame: Any, label: str, selection: Selection) -> Listing:
         if not hasattr(frame, "iloc"):
             return read_table(label, pa.table(frame), selection, whole=True)
         found = read_table(label, _from_pandas(frame), selection, whole=True)
-    levels = [np.asarray(frame.index.get_level_values(k)) for k in range(frame.index.nlevels)]
+    index = InMemory.of(pandas_index(frame))
     for stored in found.values():
-        stored.beside = stored.beside | {"": InMemory.of(joined_levels(levels))}
+        stored.beside = stored.beside | {"": index}
     return found
 
 

@@ -1,6 +1,7 @@
 """The frames that pandas' to_hdf writes, in its fixed format and in its table format."""
 
 import pickletools
+import re
 from collections.abc import Mapping
 from typing import Any
 
@@ -42,7 +43,9 @@ def _decoded(values: Array, meaning: Any = "") -> Array:
     """Dates and categories are stored as whole numbers, but are no features."""
     if values.dtype.kind == "S":
         return np.char.decode(values, errors="backslashreplace")
-    return values.astype(str) if _text(meaning).startswith(("date", "time", "categ")) else values
+    if dated := re.match(r"datetime64(?:\[(\w+))?", _text(meaning)):
+        return values.astype(f"M8[{dated[1] or 'ns'}]")
+    return values.astype(str) if _text(meaning).startswith(("time", "categ")) else values
 
 
 def _table(label: str, group: Any, selection: Selection) -> Stored:
@@ -59,7 +62,9 @@ def _table(label: str, group: Any, selection: Selection) -> Stored:
         columns |= dict(zip(names, block.T, strict=True))
     order = _literals(group.attrs["non_index_axes"])[1:]
     in_index = _literals(group.attrs["levels"])
-    levels = [columns[name] for name in in_index] or [_decoded(records["index"])]
+    levels = [columns[name] for name in in_index] or [
+        _decoded(records["index"], attributes["index_kind"])
+    ]
     features = {name: columns[name] for name in order if name not in in_index}
     table = from_columns(label, features, selection.label_columns)
     table.beside[""] = InMemory.of(joined_levels(levels))
@@ -74,7 +79,7 @@ def _fixed(label: str, group: Any, parts: Mapping[str, Stored], selection: Selec
     if any(len(parts[f"{block}_values"].shape) != 2 for block in blocks):
         return unreadable(
             f"{label} is a pandas table with pickled columns, which are never loaded. Save it as "
-            "Parquet, or with format='table'."
+            "Parquet."
         )
 
     def read(rows: slice) -> Stored:
@@ -95,9 +100,23 @@ def _fixed(label: str, group: Any, parts: Mapping[str, Stored], selection: Selec
         frame.features = head.features
     else:
         frame = read(slice(None))
-    if "axis1" in parts:
-        frame.beside[""] = parts["axis1"]
+    if index := _fixed_index(group, parts):
+        frame.beside[""] = index
     return frame
+
+
+def _fixed_index(group: Any, parts: Mapping[str, Stored]) -> Stored | None:
+    """An index of several levels is stored as each level's values, and codes into those."""
+
+    def values(key: str) -> Array:
+        return _decoded(parts[key][...], group[key].attrs.get("kind", ""))
+
+    count = group.attrs.get("axis1_nlevels", 0)
+    keys = [f"axis1_level{k}" for k in range(count)] or ["axis1"]
+    if not all(key in parts and parts[key].shape for key in keys):  # pickled
+        return None
+    levels = [values(f"axis1_level{k}")[values(f"axis1_label{k}")] for k in range(count)]
+    return InMemory.of(joined_levels(levels or [values("axis1")]))
 
 
 def _names(stored: Stored | None, count: int, start: int) -> list[str]:

@@ -15,6 +15,10 @@ _INTEGER = re.compile(r"[+-]?[0-9]+")
 _DRESSED_NUMBER = re.compile(
     r"([\w.]+\(|\W*)[0-9][0-9 \xa0'.,]*[.,][0-9]+([ed].?[0-9]+)?(\W*|,.*\))", re.I
 )
+VECTOR_OPENING = r"^\s*(?:\w+\()?\["
+_VECTOR = re.compile(
+    VECTOR_OPENING + r"[\s\[]*(?:np\.\w+\()?[-+]?(?:\.?[0-9]|nan|inf).*[\s,].*\]", re.I | re.S
+)
 csv.field_size_limit(max(csv.field_size_limit(), 2**24))  # a cell may hold a whole vector
 MISSING = {"", "na", "n/a", "#n/a", "null", "none"}
 
@@ -34,6 +38,11 @@ def is_number(cell: str) -> bool:
 
 def is_integer(cell: str) -> bool:
     return _INTEGER.fullmatch(cell) is not None
+
+
+def is_vector(cell: str) -> bool:
+    """As JSON, NumPy or PyTorch print one."""
+    return _VECTOR.match(cell) is not None and cell[-1] in "])"
 
 
 def is_comment(line: str) -> bool:
