@@ -115,6 +115,7 @@ def extracted(inputs, **options):
 
 
 T5 = {"vocab_size": 5, "d_model": 8, "d_kv": 4, "d_ff": 8, "num_layers": 2, "num_heads": 2}
+BART = {"vocab_size": 5, "d_model": 16, "encoder_layers": 2, "decoder_layers": 1}
 XLNET = {"vocab_size": 5, "d_model": 8, "n_layer": 2, "n_head": 2, "d_inner": 8}
 
 
@@ -199,6 +200,28 @@ def test_a_sentence_model_gives_what_its_own_library_does(refused):
     assert not Path("ran").exists()
 
 
+@pytest.mark.filterwarnings("ignore")
+@pytest.mark.parametrize("weighted", [False, True])
+def test_sentence_models_of_an_encoder_and_decoder_or_of_weighted_layers(weighted):
+    from sentence_transformers import SentenceTransformer, models
+
+    if weighted:
+        text_model("BertModel", transformers.BertConfig(output_hidden_states=True, **WORDS))
+    else:
+        text_model("BartModel", transformers.BartConfig(**BART))
+    mixing = [models.WeightedLayerPooling(8, 2, 0)] if weighted else []
+    modules = [
+        models.Transformer("net", max_seq_length=6),
+        *mixing,
+        models.Pooling(8 if weighted else 16),
+    ]
+    sentences = SentenceTransformer(modules=modules, device="cpu")
+    sentences.save("net", create_model_card=False)
+    found = extracted(TEXTS)
+    assert list(found) == ["layer_0", "layer_1", "layer_2", "output", "ids"]
+    assert found["output"] == pytest.approx(sentences.encode(TEXTS), abs=1e-5)
+
+
 def test_a_librarys_message_keeps_its_sentences_whole():
     message = "\nIt requires a library. Check out the\ninstructions. " + "Or, " * 200 + "no."
     with pytest.raises(topocli.InputError) as raised, pretrained.loading("net", "tokenizer"):
@@ -246,7 +269,7 @@ def test_deep_images_keep_their_range(name, scale, dtype):
 @pytest.mark.parametrize(
     ("pixels", "cause"),
     [
-        (np.eye(4, dtype="u2") * 100, "lowest bits"),
+        (np.eye(4, dtype="u2") * 255, "lowest bits"),
         (np.eye(4, dtype="u1")[..., None] * np.array([0, 0, 0, 255], "u1"), "transparency"),
         (np.eye(4, dtype="f4") * 900, "which is white"),
     ],

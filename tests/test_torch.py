@@ -162,12 +162,61 @@ def test_images_with_their_channels_last(here):
     assert found["3"] == pytest.approx(model(x).detach().mean((1, 2)).numpy(), abs=1e-6)
 
 
-def test_a_square_layer_that_may_be_transposed_needs_its_channels_named(here):
-    model, x = nn.Sequential(nn.Conv1d(2, 6, 1), swap()), torch.randn(4, 2, 6)
-    with pytest.raises(topocli.InputError, match="channels="):
-        record(model, [x], "m.h5")
-    record(model, [x], "m.h5", layers="1", channels="last")
-    assert saved("m.h5")["1"] == pytest.approx(model(x).detach().mean(1).numpy(), abs=1e-6)
+class Block(nn.Module):
+    def __init__(self, function, *modules):
+        super().__init__()
+        self.function, self.parts = function, nn.ModuleList(modules)
+
+    def forward(self, x):
+        return self.function(x, *self.parts)
+
+
+def conv(channels=6):
+    return nn.Conv1d(channels, channels, 1)
+
+
+def then_linear(x, conv, linear):
+    return linear(conv(x).mT)
+
+
+SQUARE = {  # a model of (4, 6, 6), and the axis that its output is to be pooled over
+    "transposed": (Block(lambda x, c: c(x).mT, conv()), 1),
+    "copied": (Block(lambda x, c: c(x).mT.contiguous(), conv()), 1),
+    "with positions": (Block(lambda x, c: torch.ones(1, 6, 6) + c(x).mT, conv()), 1),
+    "with a class token": (Block(lambda x, c: torch.cat([x[:, :1], c(x).mT], 1), conv()), 1),
+    "residual": (Block(lambda x, c: x + c(x.mT).mT, conv()), 1),
+    "mixing tokens": (Block(lambda x, n, c: x + c(n(x)), nn.LayerNorm(6), conv()), 1),
+    "tokens normalized": (nn.Sequential(nn.Linear(6, 6), nn.BatchNorm1d(6), nn.ReLU()), 1),
+    "time normalized": (nn.Sequential(conv(), nn.LayerNorm(6), nn.ReLU()), 2),
+    "functional": (Apply(lambda x: nn.functional.conv1d(x, torch.eye(6)[..., None]).relu()), 2),
+    "flattened": (Block(lambda x, c: c(x[:, None]).flatten(1, 2), nn.Conv2d(1, 2, 1)), 2),
+    "averaged": (Block(lambda x, c: c(x[:, None]).mean(2), nn.Conv2d(1, 2, 1)), 2),
+    "linear": (Block(then_linear, conv(), nn.Linear(6, 6)), 1),
+}
+
+
+@pytest.mark.parametrize("name", SQUARE)
+def test_a_square_shape_does_not_hide_the_channels(here, name):
+    (model, axis), x = SQUARE[name], torch.randn(4, 6, 6)
+    with torch.inference_mode():
+        record(nn.Sequential(model), [x], "m.h5")
+        assert saved("m.h5")["0"] == pytest.approx(model.eval()(x).mean(axis).numpy(), abs=1e-6)
+
+
+def test_a_layer_before_the_first_convolution_and_named_channels(here):
+    model, x = nn.Sequential(nn.ConstantPad1d(1, 0.0), nn.Tanh(), conv()), torch.randn(4, 6, 9)
+    assert set(record(model, [x], "m.h5").values()) == {(4, 6)}
+    assert set(record(model, [x], "m.h5", channels="last").values()) == {(4, 11)}
+    decoder = nn.Sequential(nn.Linear(3, 54), nn.Unflatten(1, (6, 9)), conv())
+    assert record(decoder, [torch.randn(4, 3)], "m.h5")["1"] == (4, 6)
+
+
+@pytest.mark.filterwarnings("ignore")
+def test_a_quantized_model_is_pooled_like_its_original(here):
+    model, x = nn.Sequential(Block(then_linear, conv(), nn.Linear(6, 6))), torch.randn(4, 6, 6)
+    record(model, [x], "a.h5")
+    record(torch.ao.quantization.quantize_dynamic(model, {nn.Linear}), [x], "b.h5")
+    assert saved("b.h5")["0"] == pytest.approx(saved("a.h5")["0"], abs=0.05)
 
 
 class Padded(nn.Module):
@@ -192,6 +241,27 @@ def test_a_transformer_encoders_padding_mask_is_followed(here):
     assert torch.backends.mha.get_fastpath_enabled()
 
 
+def test_each_sequence_keeps_its_own_padding(here):
+    def twice(tokens, model):
+        return model(tokens) + model(tokens.flip(0))
+
+    inner, tokens = Padded(), torch.tensor([[1, 2, 3, 4], [5, 6, 0, 0], [7, 0, 0, 0]])
+    record(Block(twice, inner), [tokens], "m.h5", layers="parts.0.encoder", verify=False)
+    first, second = saved("m.h5").values()
+    assert second == pytest.approx(first[::-1], abs=1e-5)
+    with pytest.raises(topocli.InputError, match="several sequences"):
+        record(Block(twice, inner), [tokens], "m.h5", layers="parts.0.words", verify=False)
+
+
+def test_a_shared_tensor_is_not_taken_for_samples(here):
+    class Weighted(nn.Linear):
+        def forward(self, x, weights):
+            return super().forward(x * weights)
+
+    batch = {"x": torch.randn(8, 8), "weights": torch.rand(8)}
+    assert record(Weighted(8, 3), [batch], "m.h5") == {"output": (8, 3)}
+
+
 @pytest.mark.parametrize("layers", [None, "**"])
 def test_wrappers_change_no_name_and_no_row(here, layers):
     model = nn.Sequential(nn.Sequential(nn.Linear(3, 4), nn.Tanh()), nn.Linear(4, 2))
@@ -211,14 +281,20 @@ def test_wrappers_change_no_name_and_no_row(here, layers):
         (Apply(nn.functional.dropout), "random"),
         (nn.BatchNorm1d(5, track_running_stats=False), "depend on their batch"),
         (nn.GRU(3, 3), "depend on their batch"),  # it takes the first axis for time
+        (Apply(lambda x: x.transpose(0, 1)), "depend on their batch"),
     ],
 )
 def test_rows_that_are_not_a_samples_own_are_refused(here, module, cause):
-    x = torch.randn(6, 5, 3)
+    x = torch.randn(5, 5, 3)
     with pytest.raises(topocli.InputError, match=cause):
         record(module, [x], "m.h5")
     assert not Path("m.h5").exists()
     assert list(record(module, [x], "m.h5", verify=False)) == ["output"]
+
+
+def test_a_first_batch_of_one_does_not_pass_the_guard(here):
+    with pytest.raises(topocli.InputError, match="depend on their batch"):
+        record(Apply(lambda x: x - x.mean(0)), torch.randn(9, 3).split([1, 8]), "m.h5")
 
 
 @pytest.mark.filterwarnings("ignore")

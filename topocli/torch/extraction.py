@@ -30,7 +30,8 @@ def save_layers(
     batch_size: int,
 ) -> Shapes:
     order = model.order(inputs)
-    _verify(model, [inputs[order[k]] for k in repeatable.probes(len(order))], batch_size)
+    ends = dict.fromkeys((order[0], order[-1]))
+    _verify(model, [inputs[k] for k in ends][:batch_size])
 
     def parts() -> Iterator[BatchRows]:
         with runtime.stage("Running the model", len(order)) as advance:
@@ -42,10 +43,8 @@ def save_layers(
     return save(parts(), path, pool)
 
 
-def _verify(model: Model, inputs: list[Any], batch_size: int) -> None:
-    """The texts run from the longest to the shortest, so the last is padded as much as any."""
-    if len(inputs) > batch_size:
-        inputs = [inputs[0], inputs[-1]][:batch_size]
+def _verify(model: Model, inputs: list[Any]) -> None:
+    """Of texts, these are the longest and the shortest, which is then padded as much as any."""
     allowed, together = repeatable.tolerance(model.model), model(inputs)
     repeatable.require_same_again(together, model(inputs), allowed)
     for place in range(len(inputs)) if len(inputs) > 1 else ():

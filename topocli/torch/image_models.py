@@ -31,8 +31,8 @@ def open_image(path: Path) -> Any:
         raise InputError(f"{path} is no readable image ({error}). Remove or replace it.") from None
     if image.mode != "RGB" and _is_blank(colours) and not _is_blank(image):
         raise InputError(
-            f"{path} is blank in 8-bit RGB, since its picture lies only in its transparency or in "
-            "its lowest bits. Save it on a background, and over its whole range."
+            f"{path} is blank in 8-bit RGB, since its picture lies only in its transparency. Save "
+            "it on a background."
         )
     return colours
 
@@ -52,6 +52,15 @@ def _in_eight_bits(image: Any, path: Path) -> Any:
             f"{path} has values from {pixels.min():g} to {pixels.max():g}, so nothing shows which "
             f"is white. Scale them to lie from 0 to {white}."
         )
+    if 0 < pixels.max() < white / 256:
+        raise InputError(
+            f"{path} uses only its lowest bits, up to {pixels.max():g} of {white}, so it would be "
+            "black. Save it in 8 bits, or scale it to its whole range."
+        )
+    if 0 < pixels.max() < white / 16:
+        runtime.note(
+            "some images use under a sixteenth of their range, so the model sees them dark"
+        )
     return Image.fromarray(np.rint(pixels * (255 / white)).astype(np.uint8))
 
 
@@ -60,7 +69,7 @@ class ImageModel:
 
     def __init__(self, name: str, pool: Pool, device: str | None) -> None:
         self.model = pretrained.encoder(name, True, device)
-        self._tap = Tap(self.model, pretrained.hidden_states, pool, conventional=True)
+        self._tap = Tap(self.model, pretrained.hidden_states, pool)
         with pretrained.loading(name, "image processor"):
             self._processor = transformers.AutoImageProcessor.from_pretrained(
                 name, trust_remote_code=False

@@ -16,7 +16,8 @@ def pooled(name: str, x: Tensor, mask: Tensor | None, pool: Pool) -> Tensor:
 
     The result is a copy on the CPU, since later modules may work in place.
     """
-    x = x.detach().to(torch.promote_types(x.dtype, torch.float32))
+    x = x.dequantize() if x.is_quantized else x.detach()
+    x = x.to(torch.promote_types(x.dtype, torch.float32))
     if x.ndim == 3:
         x = _over_tokens(name, x, mask, pool)
     elif x.ndim > 3 and pool:
@@ -33,13 +34,16 @@ def pooled(name: str, x: Tensor, mask: Tensor | None, pool: Pool) -> Tensor:
 def _over_tokens(name: str, x: Tensor, mask: Tensor | None, pool: Pool) -> Tensor:
     if mask is None:
         real = x.new_ones(x.shape[:2], dtype=torch.bool)
-    elif mask.shape == x.shape[:2] and mask.any(1).all():
-        real = mask.to(x.device) != 0
-    else:
+    elif mask.shape != x.shape[:2]:
         raise InputError(
-            f"the attention_mask of shape {tuple(mask.shape)} does not mark a real token of "
-            f"each sample in {name}, of shape {tuple(x.shape)}."
+            f"{name} has {x.shape[1]} tokens, and the attention_mask has the shape "
+            f"{tuple(mask.shape)}, so its padding is unknown. Use record on unpadded batches "
+            "without a mask, or on other layers."
         )
+    elif not mask.any(1).all():
+        raise InputError(f"a sample of {name} has no real token under its mask. Remove it.")
+    else:
+        real = mask.to(x.device) != 0
     x = torch.where(real[..., None], x, 0)
     if pool is None:
         return x

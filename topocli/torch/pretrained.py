@@ -86,7 +86,8 @@ def encoder(name: str, images: bool, device: str | None) -> Any:
     taken = inspect.signature(model.forward).parameters
     if ("pixel_values" if images else "input_ids") not in taken:
         raise InputError(
-            f"{name} takes {next(iter(taken))}, and not {'images' if images else 'text'}."
+            f"{name} has no encoder that takes {'images' if images else 'text'}. Its own takes "
+            f"{next(iter(taken))}."
         )
     return on_device(model, device)
 

@@ -48,7 +48,7 @@ def record(
         and all batches need one shape.
     channels : {"first", "last"}, optional
         Whether every layer's features come right after the samples, or on the last axis. By
-        default, each layer's follow from the modules that made it.
+        default, each layer's are traced from the convolution or linear map that made them.
     verify : bool
         Refuse a model whose rows are random, or depend on the other samples of their batch.
 
@@ -64,11 +64,13 @@ def record(
     tap = Tap(model, layers, pool, channels)
 
     def parts() -> Iterator[BatchRows]:
+        verified = not verify
         for turn, given in enumerate(batches):
             batch, about = _split(given)
             found = tap(batch)
-            if verify and turn == 0:
+            if not verified and (turn == 0 or batch.size > 1):
                 _verify(model, tap, batch, found)
+                verified = batch.size > 1
             yield BatchRows(found, **about)
 
     return save(parts(), path, pool)
@@ -89,14 +91,13 @@ def _verify(model: nn.Module, tap: Tap, batch: Batch, together: Layers) -> None:
     repeatable.require_same_again(together, tap(batch), allowed)
     if any("quantized.dynamic" in type(module).__module__ for module in model.modules()):
         return  # it rounds by each batch's range, and that is the change to be measured
-    remedy = "Put the samples on the first axis, or give verify=False if that is intended"
-    for place in repeatable.probes(batch.size):
-        try:
-            alone = tap(_one_sample(batch, place))
-        except (RuntimeError, IndexError, ValueError, AssertionError):
-            return  # not every batch can be cut up, such as a graph's
-        repeatable.require_same_alone(together, alone, place, allowed, remedy)
+    if batch.size > 1:
+        last = slice(batch.size - 1, None)
+        alone = {name: rows[last] for name, rows in tap(_among_its_copies(batch)).items()}
+        remedy = "Put the samples on the first axis, or give verify=False if that is intended"
+        repeatable.require_same_alone(together, alone, last.start, allowed, remedy)
 
 
-def _one_sample(batch: Batch, place: int) -> Batch:
-    return batch.with_tensors(lambda x: x[place : place + 1] if x.shape[:1] == (batch.size,) else x)
+def _among_its_copies(batch: Batch) -> Batch:
+    """With the last sample's input in every place. Other tensors may be shared, so they stay."""
+    return batch.with_tensors(lambda x: x[-1:].expand_as(x) if x is batch.samples else x)

@@ -17,11 +17,6 @@ def tolerance(model: nn.Module) -> float:
     return _HALF_PRECISION if narrow else _FULL_PRECISION
 
 
-def probes(count: int) -> list[int]:
-    """The places of the samples to try alone: the first, the middle and the last."""
-    return sorted({0, count // 2, count - 1})
-
-
 def require_same_again(first: Layers, second: Layers, allowed: float) -> None:
     """Both are from the same batch."""
     if difference := _difference(first, second, slice(None), allowed):

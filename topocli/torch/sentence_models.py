@@ -52,21 +52,33 @@ def _load(name: str) -> Any:
         )
 
 
+def _drop_states(module: Any, inputs: Any, features: dict[str, Any]) -> None:
+    """`encode` would take their tuple for one with an entry for each sample."""
+    features.pop("all_layer_embeddings", None)
+
+
 class SentenceModel:
     """The hidden states and the `output` come from one run, so both see the same tokens."""
 
     def __init__(self, name: str, pool: Pool, device: str | None, max_length: int | None) -> None:
         self.model, self._pool = pretrained.on_device(_load(name), device), pool
-        self.model[0].register_forward_hook(self._add_layers)
+        self._states: Sequence[torch.Tensor] = ()  # of an encoder, on the batch under way
         self._tokenizer = None
         if transformer := getattr(self.model[0], "auto_model", None):  # a table of words has none
+            if transformer.config.is_encoder_decoder:  # the library does not pass its states on
+                transformer.get_encoder().register_forward_hook(self._note_states)
+            self.model[0].register_forward_hook(self._add_layers)
+            self.model[-1].register_forward_hook(_drop_states)
             self._tokenizer = self.model.tokenizer
             text_models.prepare(self._tokenizer, name)
             wanted = max_length or self.model.max_seq_length or text_models.UNLIMITED
             self.model.max_seq_length = min(wanted, text_models.position_limit(transformer))
 
+    def _note_states(self, module: Any, inputs: Any, output: Any) -> None:
+        self._states = output.hidden_states
+
     def _add_layers(self, module: Any, inputs: Any, features: dict[str, Any]) -> None:
-        for k, state in enumerate(features.pop("all_layer_embeddings", ())):
+        for k, state in enumerate(features.get("all_layer_embeddings") or self._states):
             name = f"layer_{k}"
             features[name] = pooled(name, state, features["attention_mask"], self._pool)
 

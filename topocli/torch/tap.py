@@ -1,6 +1,5 @@
 """Running a model on one batch, and keeping the rows of some of its layers."""
 
-import inspect
 import re
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from contextlib import ExitStack, contextmanager
@@ -11,14 +10,8 @@ import torch
 from torch import Tensor, nn
 
 from topocli.errors import InputError
-from topocli.torch.channels import (
-    Side,
-    Witness,
-    in_usual_layout,
-    side_of,
-    usual_side,
-    witnessed_side,
-)
+from topocli.torch import padding
+from topocli.torch.channels import AxisTracker, FeatureAxis, Side, in_usual_layout
 from topocli.torch.pooling import Layers, Pool, pooled
 
 # Patterns of module names, or a function from the model's output to tensors by name.
@@ -42,9 +35,14 @@ class Batch(NamedTuple):
 
     @property
     def size(self) -> int:
+        return len(self.samples)
+
+    @property
+    def samples(self) -> Tensor:
+        """Its first tensor."""
         if (first := first_tensor([self.inputs, self.keywords])) is None:
             raise InputError("a batch must be a tensor, or a tuple or a mapping that holds one.")
-        return len(first)
+        return first
 
     def with_tensors(self, change: Callable[[Tensor], Tensor]) -> "Batch":
         def changed(value: Any) -> Any:
@@ -97,95 +95,90 @@ def _evaluating(model: nn.Module) -> Iterator[None]:
 
 @dataclass
 class _Run:
-    """What is found during one call to the model."""
+    """What is known before one call to the model, and found during it."""
 
     batch: Batch
+    known_masks: list[Tensor]  # of its attention layers, from an earlier run of the same batch
+    tracker: AxisTracker | None
     layers: Layers = field(default_factory=dict)
-    witnesses: list[Witness] = field(default_factory=list)
-    real_tokens: Tensor | None = None  # as a transformer layer was told of them
+    masks: list[Tensor] = field(default_factory=list)
+    masks_before: dict[nn.Module, int] = field(default_factory=dict)  # when each was last entered
+    axes: dict[str, tuple[FeatureAxis, int]] = field(default_factory=dict)  # with the layer's ndim
 
-    def witness(self, module: nn.Module, inputs: Any, output: Any) -> None:
-        if (side := side_of(module)) and (x := first_tensor(output)) is not None:
-            self.witnesses.append(Witness(side, tuple(x.shape)))
+    def enter(self, module: nn.Module, inputs: Any) -> None:
+        self.masks_before[module] = len(self.masks)
 
-    def overhear(self, module: nn.Module, inputs: Any, keywords: Any) -> None:
-        given = inspect.signature(module.forward).bind(*inputs, **keywords).arguments
-        padding = given.get("src_key_padding_mask")
-        if padding is not None and self.real_tokens is None:
-            self.real_tokens = padding == 0
+    def attend(self, attention: nn.MultiheadAttention, inputs: Any, keywords: Any) -> None:
+        if (mask := padding.real_tokens(attention, inputs, keywords)) is not None:
+            self.masks.append(mask)
 
 
 class Tap:
     """Gives a batch's layers, in the order in which they ran. The model is left as it was."""
 
     def __init__(
-        self,
-        model: nn.Module,
-        wanted: Wanted,
-        pool: Pool,
-        channels: Side | None = None,
-        conventional: bool = False,
+        self, model: nn.Module, wanted: Wanted, pool: Pool, channels: Side | None = None
     ) -> None:
-        """A `conventional` model has the usual layout, wherever its modules leave that open."""
         self._model = unwrapped(model)
         self._from_output = wanted if callable(wanted) else None
         self._modules = {} if callable(wanted) else _chosen_modules(self._model, wanted)
-        self._pool, self._channels, self._conventional = pool, channels, conventional
-        self._sides: dict[str, Side] = {}  # of each layer, from the first batch on
+        if any(isinstance(module, torch.jit.ScriptModule) for module in self._modules):
+            raise InputError("TorchScript hides its layers. Give the model before it is scripted.")
+        self._pool, self._channels = pool, channels
+        self._sides: dict[str, Side] = {}  # of each layer, as the first batch shows them
 
     def __call__(self, batch: Batch) -> Layers:
+        """The batch runs again if it shows, too late, how one of its layers is to be pooled."""
         if (parameter := next(self._model.parameters(), None)) is not None:
             batch = batch.with_tensors(lambda x: x.to(parameter.device))
-        run = self._run(batch)
-        if batch.mask is None and run.real_tokens is not None and not run.real_tokens.all():
-            run = self._run(batch._replace(mask=run.real_tokens))
+        tracker = None if self._channels or self._sides else AxisTracker()
+        run = self._run(_Run(batch, [], tracker))
+        sides = self._sides | {key: axis.side(ndim) for key, (axis, ndim) in run.axes.items()}
+        padded = batch.mask is None and not all(mask.all() for mask in run.masks)
+        if padded or sides != self._sides:
+            self._sides = sides
+            run = self._run(_Run(batch, run.masks if padded else [], None))
         return run.layers
 
-    def _run(self, batch: Batch) -> _Run:
-        run = _Run(batch)
+    def _run(self, run: _Run) -> _Run:
+        def leave(module: nn.Module, inputs: Any, output: Any) -> None:
+            own_masks = run.masks[run.masks_before[module] :]
+            self._keep(run, self._modules[module], output, own_masks)
 
-        def keep(module: nn.Module, inputs: Any, output: Any) -> None:
-            self._keep(run, self._modules[module], first_tensor(output), side_of(module))
-
-        with _evaluating(self._model), ExitStack() as hooks:
-            for module in self._model.modules():
-                if side_of(module):
-                    hooks.enter_context(module.register_forward_hook(run.witness))
-                if isinstance(module, nn.TransformerEncoderLayer):
-                    hook = module.register_forward_pre_hook(run.overhear, with_kwargs=True)
-                    hooks.enter_context(hook)
+        with _evaluating(self._model), ExitStack() as undo:
             for module in self._modules:
-                hooks.enter_context(module.register_forward_hook(keep))
-            batch = batch.with_tensors(torch.clone)  # a model may change its input in place
+                undo.enter_context(module.register_forward_pre_hook(run.enter))
+                undo.enter_context(module.register_forward_hook(leave))
+            for module in self._model.modules():
+                if isinstance(module, nn.MultiheadAttention):
+                    undo.enter_context(
+                        module.register_forward_pre_hook(run.attend, with_kwargs=True)
+                    )
+            batch = run.batch.with_tensors(torch.clone)  # a model may change its input in place
+            if run.tracker:
+                undo.enter_context(run.tracker)
             output = self._model(*batch.inputs, **batch.keywords)
-        if self._from_output:
-            for name, x in self._from_output(output).items():
-                self._keep(run, name, first_tensor(x), None)
+            for name, value in self._from_output(output).items() if self._from_output else ():
+                self._keep(run, name, value, [])
         return run
 
-    def _keep(self, run: _Run, name: str, x: Tensor | None, side: Side | None) -> None:
-        """`side` is where the module that gave `x` puts its channels, if that is known."""
+    def _keep(self, run: _Run, name: str, output: Any, own_masks: list[Tensor]) -> None:
+        x, mask = first_tensor(output), run.batch.mask
         if x is None or not x.ndim or len(x) != run.batch.size:
             gives = "no tensor" if x is None else f"the shape {tuple(x.shape)}"
             raise InputError(
-                f"{name} gives {gives} for {run.batch.size} samples. Leave it out of `layers`."
+                f"{name} gives {gives}, and not a row for each of {run.batch.size} samples. In "
+                "`layers`, name only modules that have the samples on their first axis."
             )
         key, turn = name, 1
         while key in run.layers:
             turn += 1
             key = f"{name}#{turn}"
-        if x.ndim > 2:
-            known = self._channels or side or self._sides.get(key)
-            self._sides[key] = known or self._find_side(name, x, run.witnesses)
-            x = in_usual_layout(x, self._sides[key])
-        run.layers[key] = pooled(name, x, run.batch.mask, self._pool)
-
-    def _find_side(self, name: str, x: Tensor, witnesses: list[Witness]) -> Side:
-        if side := witnessed_side(x, witnesses):
-            return side
-        if self._conventional:
-            return usual_side(x)
-        raise InputError(
-            f"{name} has the shape {tuple(x.shape)}, and nothing shows which axis holds its "
-            "features. Give channels='first' or 'last'."
-        )
+        if x.ndim > 2 and run.tracker:
+            run.axes[key] = run.tracker.of(x), x.ndim
+            self._sides[key] = run.tracker.of(x).side(x.ndim)
+        if side := self._channels or self._sides.get(key):
+            x = in_usual_layout(x, side) if x.ndim > 2 else x
+        if x.ndim == 3 and run.known_masks:
+            mask = padding.mask_of(name, x, run.known_masks, own_masks)
+        run.layers[key] = pooled(name, x, mask, self._pool)

@@ -19,7 +19,8 @@ _TEXTS_AT_ONCE = 4096  # that are tokenized just to be counted
 
 def position_limit(model: Any) -> int:
     """How many tokens a model has positions for. XLNet says −1 for no limit."""
-    positions = getattr(model.config, "max_position_embeddings", None) or -1
+    settings = ("max_position_embeddings", "max_encoder_position_embeddings")
+    positions = next(filter(None, (getattr(model.config, key, None) for key in settings)), -1)
     for name, module in model.named_modules():
         if name.endswith("position_embeddings") and getattr(module, "padding_idx", None):
             return int(positions - module.padding_idx - 1)  # RoBERTa counts on from its padding
