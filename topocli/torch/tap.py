@@ -126,12 +126,13 @@ class Tap:
             raise InputError("TorchScript hides its layers. Give the model before it is scripted.")
         self._pool, self._channels = pool, channels
         self._sides: dict[str, Side] = {}  # of each layer, as the first batch shows them
+        self._tracker = None if channels else AxisTracker()
 
     def __call__(self, batch: Batch) -> Layers:
         """The batch runs again if it shows, too late, how one of its layers is to be pooled."""
         if (parameter := next(self._model.parameters(), None)) is not None:
             batch = batch.with_tensors(lambda x: x.to(parameter.device))
-        tracker = None if self._channels or self._sides else AxisTracker()
+        tracker, self._tracker = self._tracker, None
         run = self._run(_Run(batch, [], tracker))
         sides = self._sides | {key: axis.side(ndim) for key, (axis, ndim) in run.axes.items()}
         padded = batch.mask is None and not all(mask.all() for mask in run.masks)
@@ -177,8 +178,8 @@ class Tap:
         if x.ndim > 2 and run.tracker:
             run.axes[key] = run.tracker.of(x), x.ndim
             self._sides[key] = run.tracker.of(x).side(x.ndim)
-        if side := self._channels or self._sides.get(key):
-            x = in_usual_layout(x, side) if x.ndim > 2 else x
+        if x.ndim > 2 and (side := self._channels or self._sides.get(key)):
+            x = in_usual_layout(x, side)
         if x.ndim == 3 and run.known_masks:
             mask = padding.mask_of(name, x, run.known_masks, own_masks)
         run.layers[key] = pooled(name, x, mask, self._pool)
