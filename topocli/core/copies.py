@@ -58,21 +58,35 @@ def rounding(space: Space) -> Floats:
 
 def copy_groups(space: Space, tree: Tree, total: int) -> CopyGroups:
     """`tree` is the spanning tree of the space, which may hold only some of the `total` rows."""
+    # Only an edge that is short even beside the longest, and those next to it, need a look.
+    short = tree.pairs[tree.weights * isolation(space) < tree.weights.max(initial=0)]
+    touched = np.zeros(tree.n, bool)
+    touched[np.concatenate(unpack(short))] = True
+    i, j = unpack(tree.pairs)
+    near = touched[i] | touched[j]
+
     edges = tree.weights == 0
-    parents, sizes = np.full(len(edges), -1), np.empty(len(edges), np.int64)
-    limits, work = np.empty(len(edges)), np.empty((3, tree.n), np.int32)
-    _describe_clusters(tree.pairs, rounding(space), work, parents, sizes, limits)
-    limits[2 * sizes > total] /= _MAJORITY_STRICTER ** _power(space)
-    joins = np.where(parents >= 0, tree.weights[parents], 0)
-    edges |= tree.weights < np.minimum(limits, joins / isolation(space))
-    _mark_inner_edges(parents, edges)
+    if near.any():
+        edges[near] |= _in_tight_clusters(space, tree.pairs[near], tree.weights[near], total)
     if not edges.any():
         return CopyGroups(edges, np.arange(tree.n), np.zeros(tree.n))
     labels = Tree(tree.n, tree.pairs[edges], tree.weights[edges]).clusters(int(edges.sum()))
     first = np.unique(labels, return_index=True)[1][labels]
     widths = np.zeros(tree.n)
-    np.maximum.at(widths, first[unpack(tree.pairs[edges])[0]], tree.weights[edges])
+    np.maximum.at(widths, first[i[edges]], tree.weights[edges])
     return CopyGroups(edges, first, widths[first])
+
+
+def _in_tight_clusters(space: Space, pairs: Ints, weights: Floats, total: int) -> Array:
+    """Which of some edges, given shortest first, lie within a cluster that passes both tests."""
+    parents, sizes = np.full(len(pairs), -1), np.empty(len(pairs), np.int64)
+    limits, work = np.empty(len(pairs)), np.empty((3, space.n), np.int32)
+    _describe_clusters(pairs, rounding(space), work, parents, sizes, limits)
+    limits[2 * sizes > total] /= _MAJORITY_STRICTER ** _power(space)
+    joins = np.where(parents >= 0, weights[parents], 0)
+    marked: Array = weights < np.minimum(limits, joins / isolation(space))
+    _mark_inner_edges(parents, marked)
+    return marked
 
 
 @kernel

@@ -22,6 +22,8 @@ Batches = Callable[[Sequence[str], int], Iterator[Any]]  # given columns, and ro
 
 def _plain(column: Any) -> Any:
     """The column in a type that NumPy has."""
+    if isinstance(column, pa.NumericArray):
+        return column
     if isinstance(column, pa.ExtensionArray):
         return _plain(column.storage)
     if pa.types.is_dictionary(column.type):
