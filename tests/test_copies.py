@@ -113,3 +113,12 @@ def test_an_outlier_does_not_make_copies_of_all_the_rest(metric):
     assert topocli.mtd(x[:50], np.vstack([x[50:], outlier]), metric=metric).copied == 0
     collapsed = x[0] + 1e-4 * cloud("gaussian", 100, 16)
     assert topocli.pldiv(np.vstack([collapsed, outlier]), metric=metric).rounded == 99
+
+
+def test_a_stored_result_without_the_distance_still_tells_its_copies(cli):
+    result = topocli.pldiv(cloud("gaussian", 30).repeat(2, axis=0))
+    del result["copy_distance"]
+    result.save("old.json")
+    assert "30 of the 60 rows are copies of others." in " ".join(
+        cli("heatmap old.json").out.split()
+    )
