@@ -24,7 +24,7 @@ def in_step(options: Options, sources: Sequence[Source]) -> list[Rows]:
     return _aligned(rows_of(options, sources), options.align)
 
 
-def own_ids(rows: Rows, alike: Sequence[Rows] = ()) -> Ids | None:
+def _own_ids(rows: Rows, alike: Sequence[Rows]) -> Ids | None:
     """A layer's ids, unless they may be another array's. `alike` hold the same samples."""
     ids = rows.geometry.layer.ids
     rivals = ids and ids.rivals.difference(*(other.geometry.layer.paths for other in alike))
@@ -48,7 +48,7 @@ def sample_names(options: Options, layers: Sequence[Rows], own: bool = False) ->
     if options.ids is not None:
         return np.array(labels_of(rows, options.ids, "--ids"), object)
     by_member = rows.geometry.layer.views[0].sample_axis is None
-    ids = own_ids(rows, layers) if own or by_member else None
+    ids = _own_ids(rows, layers) if own or by_member else None
     return np.array(ids.names, object) if ids and ids.bind else np.arange(rows.geometry.n)
 
 

@@ -11,7 +11,12 @@ from typing import Any, NamedTuple
 
 from topocli import files, runtime
 from topocli.errors import InputError
-from topocli.sources.folders import checkpoint_parts, is_output, without_leftovers
+from topocli.sources.folders import (
+    checkpoint_parts,
+    is_output,
+    refuse_delta_table,
+    without_leftovers,
+)
 from topocli.sources.formats import READERS
 from topocli.sources.names import in_order, listing, naturally, numbered
 from topocli.sources.stored import Listing, Selection, Stored
@@ -141,8 +146,9 @@ def _from_folder(label: str, folder: Path, name: str, selection: Selection) -> l
     if checkpoint := _open_checkpoint(folder, selection):
         return _members(checkpoint, name, str(folder), folder / folder.name)
     files.refuse_bare_outputs(label, lambda output: output.parent == folder.resolve())
+    refuse_delta_table(folder)
     paths = sorted(p for p in folder.iterdir() if not p.name.startswith("."))
-    return _from_files(label, without_leftovers(paths, whole_folder=True), name, selection)
+    return _from_files(label, without_leftovers(paths), name, selection)
 
 
 def _from_glob(label: str, pattern: str, name: str, selection: Selection) -> list[Member]:
@@ -157,7 +163,7 @@ def _from_glob(label: str, pattern: str, name: str, selection: Selection) -> lis
         return output.match(resolved)
 
     files.refuse_bare_outputs(label, would_match)
-    paths = without_leftovers(list(map(Path, matches)), whole_folder=False)
+    paths = without_leftovers(list(map(Path, matches)))
     return _from_files(label, paths, name, selection)
 
 

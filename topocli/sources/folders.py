@@ -49,18 +49,21 @@ def is_output(path: Path, barcodes_count: bool) -> bool:
     return bool(_OUR_COLUMNS.fullmatch(header)) and not wanted
 
 
-def without_leftovers(paths: Sequence[Path], whole_folder: bool) -> list[Path]:
+def refuse_delta_table(folder: Path) -> None:
+    if (folder / "_delta_log").is_dir():
+        raise InputError(
+            f"{folder} is a Delta table, which also keeps the files of deleted rows. Export "
+            "its current version as Parquet."
+        )
+
+
+def without_leftovers(paths: Sequence[Path]) -> list[Path]:
     """Hugging Face's datasets keep the results of `map` and `filter` beside their own shards."""
     left: set[Path] = set()
     for folder in {path.parent for path in paths}:
-        if whole_folder and (folder / "_delta_log").is_dir():
-            raise InputError(
-                f"{folder} is a Delta table, which also keeps the files of deleted rows. Export "
-                "its current version as Parquet."
-            )
         if (folder / "dataset_info.json").is_file():
             left.update(folder.glob("cache-*.arrow"))
-        if shards := _listed(folder, folder / "state.json"):
+        if shards := _listed(folder / "state.json"):
             left.update(set(folder.glob("*.arrow")) - set(shards))
     return [path for path in paths if path not in left]
 
@@ -69,13 +72,13 @@ def checkpoint_parts(folder: Path) -> list[Path]:
     """The safetensors files among which one set of tensors was split, if the folder has such."""
     indexes = list(folder.glob("*.safetensors.index.json"))
     if len(indexes) == 1:
-        return _listed(folder, indexes[0])
+        return _listed(indexes[0])
     parts = sorted(path for path in folder.glob("*.safetensors") if _PART.fullmatch(path.name))
     totals = {int(_PART.sub(r"\1", path.name)) for path in parts}
     return parts if totals == {len(parts)} else []
 
 
-def _listed(folder: Path, record: Path) -> list[Path]:
+def _listed(record: Path) -> list[Path]:
     """The files that a dataset's state or a checkpoint's index names. All must be there."""
     if not record.is_file():
         return []
@@ -87,7 +90,7 @@ def _listed(folder: Path, record: Path) -> list[Path]:
             names = sorted(set(entries["weight_map"].values()))
         else:
             return []
-        paths = [folder / name for name in names]
+        paths = [record.parent / name for name in names]
     for path in paths:
         if not path.is_file():
             raise InputError(f"{record} lists {path.name}, which is missing. Put that file back.")

@@ -31,6 +31,10 @@ def _rounding(layer: Layer) -> tuple[float, float]:
     return (2.0**-7 if is_bfloat16(dtype) else 2.0**-10 if dtype.itemsize <= 2 else 1e-4), 5e-3
 
 
+def _condensed_values(layer: Layer) -> Array:
+    return layer.views[0].stored[...].astype(layer.dtype).ravel()
+
+
 @dataclass(eq=False)
 class Geometry:
     """Gives a layer's space on any machine, from rows held in memory or else from its files."""
@@ -53,7 +57,7 @@ class Geometry:
                     f"{layer.label} has {n} values, which is not n(n − 1)/2 for any n, so it is no "
                     "condensed distance matrix. Save pdist's output or the square matrix."
                 )
-            values = layer.views[0].stored[...].astype(layer.dtype)
+            values = _condensed_values(layer)
             least = float(values.min())
             negative = least < -_rounding(layer)[0] * float(values.max())
             return cls(layer, metric, condensed_rows(n), least=least if negative else 0)
@@ -143,7 +147,7 @@ class Geometry:
                 digests[start] = xxhash.xxh3_128_hexdigest(np.ascontiguousarray(block).data)
 
         if self._condensed:
-            inspect(layer.views[0].stored[...].astype(layer.dtype).reshape(-1, 1), 0)
+            inspect(_condensed_values(layer).reshape(-1, 1), 0)
         elif self.precomputed:
             for span in spans(self.n, 2**22 // self.n) if fingerprint else ():
                 inspect(layer[span], span.start)
@@ -170,9 +174,7 @@ class Geometry:
             if self._condensed:
                 from scipy.spatial.distance import squareform
 
-                values = squareform(
-                    self.layer.views[0].stored[...].astype(self.layer.dtype).ravel()
-                )
+                values = squareform(_condensed_values(self.layer))
             elif samples is None and not self._stays_on_disk:
                 values = self.layer.read()
             if samples is not None:

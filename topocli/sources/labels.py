@@ -77,27 +77,31 @@ class _Match(NamedTuple):
 
 
 def _matching(ids: Ids, columns: Columns) -> _Match | None:
-    """By a column that holds all the ids, or else by the two tables' indexes."""
+    """By a column that holds all the ids, or else by the indexes. None leaves the rows in place."""
     numbers = all(map(is_number, ids.names))  # any ranking would match those
-    orders = [
-        order
-        for heading, read in columns
-        if not numbers or ID_COLUMN.fullmatch(heading)
-        if (order := _order(ids.names, read())) is not None
-    ]
-    if orders:
-        unmoved = (order for order in orders if (np.diff(order) == 1).all())
-        return _Match(next(unmoved, orders[0]), ids.mere_count)
+    wanted, order = _stripped(ids.names), None
+    for heading, read in columns:
+        if not numbers or ID_COLUMN.fullmatch(heading):
+            found = _stripped(read())
+            if np.array_equal(found, wanted):
+                return None
+            if order is None:
+                order = _order(wanted, found)
+    if order is not None:
+        return _Match(order, ids.mere_count)
     if (index := ids.as_index) and (read_index := dict(columns).get("")):
         cells = read_index()
-        if (order := _order(index.names, cells)) is not None:
+        if (order := _order(_stripped(index.names), _stripped(cells))) is not None:
             return _Match(order, index.mere_count or is_count(cells))
     return None
 
 
-def _order(names: Sequence[str], cells: Sequence[str]) -> Ints | None:
-    """Each name's place among the cells, if they hold the same names."""
-    wanted, found = (np.array([text.strip() for text in each], object) for each in (names, cells))
+def _stripped(texts: Sequence[str]) -> Array:
+    return np.array([text.strip() for text in texts], object)
+
+
+def _order(wanted: Array, found: Array) -> Ints | None:
+    """The place of each wanted name among those found, if they are the same names."""
     if Counter(found) != Counter(wanted):
         return None
     return found.argsort(kind="stable")[wanted.argsort(kind="stable").argsort()]

@@ -47,17 +47,18 @@ def _in_eight_bits(image: Any, path: Path) -> Any:
     if not (white := _WHITE.get(image.mode[0])):
         return image
     pixels = np.asarray(image)
-    if not 0 <= pixels.min() <= pixels.max() <= white:
+    least, largest = pixels.min(), pixels.max()
+    if not 0 <= least <= largest <= white:
         raise InputError(
-            f"{path} has values from {pixels.min():g} to {pixels.max():g}, so nothing shows which "
+            f"{path} has values from {least:g} to {largest:g}, so nothing shows which "
             f"is white. Scale them to lie from 0 to {white}."
         )
-    if 0 < pixels.max() < white / 256:
+    if 0 < largest < white / 256:
         raise InputError(
-            f"{path} uses only its lowest bits, up to {pixels.max():g} of {white}, so it would be "
+            f"{path} uses only its lowest bits, up to {largest:g} of {white}, so it would be "
             "black. Save it in 8 bits, or scale it to its whole range."
         )
-    if 0 < pixels.max() < white / 16:
+    if 0 < largest < white / 16:
         runtime.note(
             "some images use under a sixteenth of their range, so the model sees them dark"
         )

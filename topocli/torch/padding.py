@@ -8,11 +8,12 @@ from torch import Tensor, nn
 
 from topocli.errors import InputError
 
+_ARGUMENTS = list(inspect.signature(nn.MultiheadAttention.forward).parameters)[1:]  # after self
+
 
 def real_tokens(attention: nn.MultiheadAttention, inputs: Any, keywords: Any) -> Tensor | None:
     """The mask of one call to self-attention, or None if it attends to another sequence."""
-    signature = inspect.signature(nn.MultiheadAttention.forward)
-    given = dict(zip(list(signature.parameters)[1:], inputs, strict=False)) | keywords
+    given = dict(zip(_ARGUMENTS, inputs, strict=False)) | keywords
     query, padding = given.get("query"), given.get("key_padding_mask")
     if query is None or query is not given.get("key") or query.ndim != 3:
         return None

@@ -176,8 +176,9 @@ class Tap:
             turn += 1
             key = f"{name}#{turn}"
         if x.ndim > 2 and run.tracker:
-            run.axes[key] = run.tracker.of(x), x.ndim
-            self._sides[key] = run.tracker.of(x).side(x.ndim)
+            axis = run.tracker.of(x)
+            run.axes[key] = axis, x.ndim
+            self._sides[key] = axis.side(x.ndim)
         if x.ndim > 2 and (side := self._channels or self._sides.get(key)):
             x = in_usual_layout(x, side)
         if x.ndim == 3 and run.known_masks:

@@ -105,24 +105,23 @@ def table_listing(
     scalars = [name for name in names if len(found[name].shape) == 1]
     lists = [name for name in names if len(found[name].shape) != 1 and name not in told]
     arrays = [name for name in lists if _is_array(found[name])]
+    candidates = [name for name in scalars if name not in in_index]
 
     if arrays:
-        _doubt_short_vectors(label, {name: found[name] for name in arrays}, found, scalars)
+        _doubt_short_vectors(label, found, arrays, scalars)
     else:
         _refuse_unread_lists(label, head, {name: found[name] for name in lists})
-        if candidates := [name for name in scalars if name not in in_index]:
-            texts = [
-                name for name in candidates if found[name].dtype == object and name not in told
-            ]
-            doubt = next(filter(None, (_numbers_as_text(label, k, head[k]) for k in texts)), "")
-            labels = [name for name in candidates if name in told]
-            if selection.label_columns and not labels:
-                labels = ["none"]
-            small = whole or n * len(candidates) <= _SMALL_TABLE
-            found[""] = _side_by_side(label, head.select(candidates), n, batches, labels, small)
-            found[""].doubt = doubt or found[""].doubt
-            arrays, features = [""], set(found[""].features)
-            scalars = [name for name in scalars if name not in features]
+    if candidates and not arrays:
+        texts = [name for name in candidates if found[name].dtype == object and name not in told]
+        doubt = next(filter(None, (_numbers_as_text(label, k, head[k]) for k in texts)), "")
+        labels = [name for name in candidates if name in told]
+        if selection.label_columns and not labels:
+            labels = ["none"]
+        small = whole or n * len(candidates) <= _SMALL_TABLE
+        found[""] = _side_by_side(label, head.select(candidates), n, batches, labels, small)
+        found[""].doubt = doubt or found[""].doubt
+        arrays, features = [""], set(found[""].features)
+        scalars = [name for name in scalars if name not in features]
 
     beside = {name: found[name] for name in scalars} | ({"": index} if index else {})
     for name, stored in found.items():
@@ -162,13 +161,13 @@ def _numbers_as_text(label: str, name: str, column: Any) -> str:
 
 
 def _doubt_short_vectors(
-    label: str, arrays: dict[str, Stored], found: dict[str, Stored], scalars: Sequence[str]
+    label: str, found: dict[str, Stored], arrays: Sequence[str], scalars: Sequence[str]
 ) -> None:
     if sum(found[name].dtype.kind == "f" for name in scalars) <= _MANY_FLOATS:
         return
-    for name, stored in arrays.items():
-        if math.prod(stored.shape[1:]) < len(scalars):
-            stored.doubt = (
+    for name in arrays:
+        if math.prod(found[name].shape[1:]) < len(scalars):
+            found[name].doubt = (
                 f"{label} has {len(scalars)} columns beside the short vectors in {name}. Use "
                 f"--label-column {name} if those are the features, or else drop them."
             )

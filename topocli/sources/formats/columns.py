@@ -56,10 +56,7 @@ def table(
             found, suspects = _labels(names if named else None, numeric, values, integers)
         labels, suspects = labels | found, suspects - labels
         if suspects:
-            without, kept = (
-                " ".join(f"--label-column {k}" for k in list(map(str, sorted(columns))) or ["none"])
-                for columns in (labels | suspects, labels)
-            )
+            without, kept = _as_options(labels | suspects), _as_options(labels)
             which = f"{min(suspects)} ({names[min(suspects)]})" if named else min(suspects)
             doubt = (
                 f"{label}: column {which} is unlike the others, so it may be an index or a label. "
@@ -79,6 +76,10 @@ def table(
         features=[names[k] for k in features],
         doubt=doubt,
     )
+
+
+def _as_options(labels: Collection[int]) -> str:
+    return " ".join(f"--label-column {k}" for k in sorted(labels)) or "--label-column none"
 
 
 def counts_rows(column: Array) -> bool:

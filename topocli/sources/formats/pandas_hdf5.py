@@ -39,7 +39,7 @@ def _literals(pickled: Any) -> list[str]:
     return [str(value) for code, value, _ in instructions if code.name in kinds]
 
 
-def _decoded(values: Array, meaning: Any = "") -> Array:
+def _decoded(values: Array, meaning: Any) -> Array:
     """Dates and categories are stored as whole numbers, but are no features."""
     if values.dtype.kind == "S":
         return np.char.decode(values, errors="backslashreplace")
